@@ -1,0 +1,1 @@
+"""Bytes, offsets and transactions. Knows nothing of detection."""

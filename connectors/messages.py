@@ -1,0 +1,33 @@
+"""A run of messages, as columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+NO_TIMESTAMP = -(2**63)
+
+
+def no_headers(position: int) -> Headers:
+    return ()
+
+
+@dataclass(slots=True)
+class Messages:
+    """Consecutive messages of one partition, or of a file (which has no topic or partition)."""
+
+    topic: str | None
+    partition: int | None
+    offsets: NDArray[np.int64]
+    timestamps: NDArray[np.int64]
+    """Epoch milliseconds, or NO_TIMESTAMP."""
+    keys: list[bytes | None]
+    values: list[bytes | None]
+    headers: Callable[[int], Headers] = no_headers
+    """The headers of the message at a position. A call, since few readers want them."""
+
+    def __len__(self) -> int:
+        return len(self.values)

@@ -1,0 +1,1 @@
+"""Per-key anomaly detection on event streams."""

@@ -1,0 +1,42 @@
+"""The `detector` command."""
+
+import importlib
+import sys
+
+import typer
+
+from detector.cli.logs import report_failure, set_up_logging
+from detector.errors import DetectorError
+
+# Each names a module here that holds a function of the same name, or an `app` of subcommands.
+COMMANDS: list[str] = [
+]
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Per-key anomaly detection on Kafka, exactly once.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        # Rich tracebacks print local variables, which can hold secrets.
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(set_up_logging)
+    for name in COMMANDS:
+        module = importlib.import_module(f"detector.cli.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="detector")
+    except DetectorError as error:
+
+
+        report_failure(error)
+        sys.exit(error.exit_status)
