@@ -1,0 +1,182 @@
+"""What a broker offers. Apache Kafka and the embedded broker both implement it.
+
+Every call returns, or raises one of `connectors.errors`, within a few seconds. No call runs the caller's code.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+from connectors.clock import Clock
+from connectors.messages import Headers, Messages
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.partition}]"
+
+
+class Offset(NamedTuple):
+    """A group's place in a partition: the next offset to read, and an ASCII note."""
+
+    offset: int
+    metadata: str = ""
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str
+    """Differs when a topic of the same name is created again."""
+    partitions: int
+
+
+class Membership(NamedTuple):
+    """Who commits offsets. The broker refuses a stale generation or an unknown member."""
+
+    group: str
+    generation: int = -1
+    member_id: str = ""
+
+    @property
+    def is_member(self) -> bool:
+        """If not, the broker checks nothing. Only tools that run while the group is empty may commit so."""
+        return self.generation >= 0 and bool(self.member_id)
+
+
+class Rebalance(NamedTuple):
+    kind: Literal["assigned", "revoked", "lost"]
+    partitions: list[Partition]
+
+
+@dataclass(slots=True)
+class Fetched:
+    """What one `consume` brought. Apply the rebalances first."""
+
+    batches: list[Messages] = field(default_factory=list)
+    """Committed messages, at most one batch per partition, and none of a partition taken away during the call."""
+    positions: dict[Partition, int] = field(default_factory=dict)
+    """For partitions that moved: everything below this offset has been delivered, or is a marker or aborted."""
+    rebalances: list[Rebalance] = field(default_factory=list)
+    out_of_range: list[Partition] = field(default_factory=list)
+    """Partitions whose position the log does not hold. Nothing comes from them until they are started again."""
+
+
+class Reader(Protocol):
+    """Reads committed messages of the partitions it is told to, outside any group."""
+
+    def start(self, partition: Partition, offset: int) -> None:
+        """Deliver from this offset on, dropping whatever was fetched before."""
+
+    def stop(self, partition: Partition) -> None:
+        """Deliver nothing more from this partition until it is started again."""
+
+    def consume(self, limit: int, timeout: float) -> Fetched:
+        """Wait until there are `limit` messages or `timeout` seconds have passed. May return sooner."""
+
+    def stable_end(self, partition: Partition) -> int | None:
+        """The last stable offset as of the latest fetch, if there was one. Asks nobody."""
+
+    def close(self) -> None: ...
+
+
+class Consumer(Reader, Protocol):
+    """A member of a group. Partitions move only within `consume`, and arrive stopped. `close` leaves the group."""
+
+    def membership(self) -> Membership:
+        """Take it right after `consume`: later it may no longer describe the partitions that were read."""
+
+
+class Producer(Protocol):
+    """Writes messages and offsets in transactions."""
+
+    def initialize(self) -> None:
+        """Fence earlier producers with this id and end their open transaction."""
+
+    def begin(self) -> None: ...
+
+    def produce(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        *,
+        partition: int | None = None,
+        headers: Sequence[Headers] | None = None,
+        timestamps: Sequence[int] | None = None,
+    ) -> None:
+        """Queue all the messages in order, waiting while the queue is full, or raise.
+
+        Without `partition`, a key goes where Java clients would put it (murmur2), and no key goes anywhere.
+        `headers` and `timestamps` (epoch milliseconds, else now) cost more per message.
+        """
+
+    def send_offsets(self, offsets: Mapping[Partition, Offset], membership: Membership) -> None:
+        """Flush, then add the offsets to the transaction. With no offsets the broker is not asked and fences nobody."""
+
+    def commit(self) -> None:
+        """An error does not prove that nothing committed: the group's offsets do."""
+
+    def abort(self) -> None: ...
+
+    def close(self) -> None:
+        """Leaves an open transaction to time out."""
+
+
+class Broker(Protocol):
+    """A cluster: its topics and groups, and clients of it."""
+
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def max_message_bytes(self) -> int:
+        """The client's limit for key, value and headers together. A topic's `max.message.bytes` may be lower."""
+
+    def consumer(self, group: str, topics: Sequence[str]) -> Consumer: ...
+
+    def reader(self, group: str) -> Reader:
+        """The group is named for permissions only: the reader neither joins it nor commits to it."""
+
+    def producer(self, transactional_id: str) -> Producer: ...
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        """Those of the topics that exist."""
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str] | None = None) -> None:
+        """Create it with the cluster's default replication. Does nothing if it exists."""
+
+    def grow_topic(self, name: str, partitions: int) -> None:
+        """Does nothing if it has that many partitions already."""
+
+    def topic_config(self, name: str) -> dict[str, str]:
+        """Its settings, defaults included."""
+
+    def delete_topic(self, name: str) -> None:
+        """Does nothing if it does not exist."""
+
+    def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]: ...
+
+    def end_offsets(self, partitions: Collection[Partition], *, stable: bool = False) -> dict[Partition, int]:
+        """The ends, open transactions included. With `stable`, where the oldest open transaction begins."""
+
+    def offsets_for_times(self, times: Mapping[Partition, int]) -> dict[Partition, int | None]:
+        """The first record stamped at or after each time (epoch milliseconds). It may be a marker, or aborted."""
+
+    def delete_records(self, before: Mapping[Partition, int]) -> None: ...
+
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset | None]:
+        """The group's offsets. Raises `RetriableError` while an open transaction holds one of them."""
+
+    def set_offsets(self, group: str, offsets: Mapping[Partition, Offset]) -> None:
+        """Move an empty group's offsets, as `kafka-consumer-groups --reset-offsets` does."""
+
+    def group_members(self, group: str) -> list[str]:
+        """A description of each member, for a person to read."""
+
+    def delete_group(self, group: str) -> None:
+        """Forget an empty group's offsets. Does nothing if there is no such group."""
+
+    def close(self) -> None: ...
