@@ -1,0 +1,107 @@
+"""The worker's HTTP side: /metrics, /healthz and /readyz."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Final
+
+from prometheus_client import CollectorRegistry
+from prometheus_client.exposition import choose_encoder
+
+from detector.errors import DetectorError
+
+# Longer than any one call to the broker may block, so that an outage is never taken for a stuck loop.
+STUCK_AFTER_SECONDS: Final = 120.0
+
+
+class Health:
+    """What the probes report.
+
+    Alive means that the loop turns, whether or not the broker answers: a restart cures no outage, and would begin
+    a restore again. Ready means that the worker has joined its group and restored what it was first given, which
+    may be nothing; a rollout waits for that before it stops the next worker.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.ready = False
+        self._clock = clock
+        self._last_beat = clock()
+
+    def beat(self) -> None:
+        """Call on every turn of the loop, and of any loop that waits for the broker."""
+        self._last_beat = self._clock()
+
+    def why_not_alive(self) -> str | None:
+        silence = self._clock() - self._last_beat
+        return f"the loop has not turned for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
+
+    def why_not_ready(self) -> str | None:
+        return self.why_not_alive() if self.ready else "joining the group, restoring state or stopping"
+
+
+@contextmanager
+def serve(listen: str | None, registry: CollectorRegistry, health: Health) -> Iterator[int | None]:
+    """Answer on `HOST:PORT` from a background thread, and yield the port. None serves nothing."""
+    if listen is None:
+        yield None
+        return
+    host, _, port = listen.rpartition(":")
+    try:
+        server = _Server(host.strip("[]"), int(port), registry, health)
+    except OSError as error:
+        raise DetectorError(
+            f"cannot listen on {listen}: {error.strerror}. "
+            "Set http.listen or DETECTOR_HTTP_LISTEN to a free address, or http.listen to null."
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, host: str, port: int, registry: CollectorRegistry, health: Health) -> None:
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.registry = registry
+        self.probes = {"/healthz": health.why_not_alive, "/readyz": health.why_not_ready}
+        super().__init__((host, port), _Handler)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10  # A client that says nothing must not hold a thread for ever.
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path == "/metrics":
+            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
+            self._reply(HTTPStatus.OK, encode(self.server.registry), content_type)
+        elif path in self.server.probes:
+            fault = self.server.probes[path]()
+            self._reply(HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK, f"{fault or 'ok'}\n".encode())
+        else:
+            self._reply(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
+
+    def _reply(self, status: HTTPStatus, body: bytes, content_type: str = "text/plain; charset=utf-8") -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """Probes and scrapes would drown the log."""
