@@ -1,0 +1,41 @@
+import os
+import uuid
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+
+@contextmanager
+def _running(start, *arguments, **options):
+    """On a machine that cannot run a broker the test is skipped, or fails in CI."""
+    from tests.support.kafka import KafkaUnavailableError
+
+    with ExitStack() as stack:
+        try:
+            kafka = stack.enter_context(start(*arguments, **options))
+        except KafkaUnavailableError as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no Apache Kafka: {error}")
+        yield kafka
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    """One node, shared by all tests: give topics and groups a `unique` name."""
+    from tests.support.kafka import start_kafka
+
+    with _running(start_kafka) as kafka:
+        yield kafka
+
+
+@pytest.fixture(scope="session")
+def own_kafka():
+    """`with own_kafka(...) as kafka` starts a `LocalKafka` for a test to configure or to break."""
+    from tests.support.kafka import LocalKafka
+
+    return lambda *arguments, **options: _running(LocalKafka, *arguments, **options)
+
+
+@pytest.fixture
+def unique():
+    """A name that no other test uses."""
+    return f"t{uuid.uuid4().hex[:10]}"
