@@ -1,0 +1,77 @@
+import os
+import tracemalloc
+
+import pytest
+
+from connectors.files import source
+from connectors.files.options import FileError, FileOptions, Format
+from connectors.files.reader import EventFile
+from connectors.files.transcode import NUMBER
+
+
+def opened(tmp_path, content):
+    path = tmp_path / "events"
+    path.write_bytes(content)
+    return EventFile(str(path), FileOptions(), {("x",): NUMBER})
+
+
+def entries(file):
+    return [
+        entry
+        for batch in file.batches()
+        for entry in zip(batch.messages.offsets.tolist(), batch.lines, batch.messages.values, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("block_bytes", [1, 10, 1 << 19])
+def test_blank_lines_take_no_offset_and_null_is_a_tombstone(tmp_path, monkeypatch, block_bytes):
+    monkeypatch.setattr(source, "BLOCK_BYTES", block_bytes)
+    file = opened(tmp_path, b'\xef\xbb\xbf{"x":1}\r\n\r\n  \nnull\r\xff\n{"x":2}')
+    assert file.format is Format.JSON
+    assert entries(file) == [(0, 1, b'{"x":1}'), (1, 4, None), (2, 5, b"\xff"), (3, 6, b'{"x":2}')]
+
+
+def test_line_protocol_is_recognised_and_its_comments_dropped(tmp_path):
+    file = opened(tmp_path, b"# DML\npump,site=north\\ hall rpm=1480i 1\ncpu x=2\n")
+    assert file.format is Format.INFLUX
+    assert [line for _, line, _ in entries(file)] == [2, 3]
+
+
+@pytest.mark.parametrize(("content", "message"), [(b'[\n {"x": 1}]', "one JSON array"), (b'{\n "x": 1}', "indented")])
+def test_a_json_document_is_refused_with_the_remedy(tmp_path, content, message):
+    with pytest.raises(FileError, match=f"{message}.*jq -c"):
+        opened(tmp_path, content)
+
+
+def test_an_endless_line_is_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(source, "MAX_LINE_BYTES", 1000)
+    first, long, last = entries(opened(tmp_path, b'{"x":1}\n' + b"9" * 100_000 + b'\n{"x":2}\n'))
+    assert 1000 < len(long[2]) < 1300
+    assert (first[2], last[2]) == (b'{"x":1}', b'{"x":2}')
+
+
+@pytest.mark.parametrize(("first", "second"), [(b'{"x":1}\n', b'{"x":2}\n'), (b"x\n1\n", b"2\n")])
+def test_a_live_pipe_yields_each_line_as_it_arrives(monkeypatch, first, second):
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as pipe:
+        monkeypatch.setattr("sys.stdin", stdin)
+        pipe.write(first)
+        batches = EventFile("-", FileOptions(), {("x",): NUMBER}).batches()
+        assert next(batches).messages.values == [b'{"x":1}']
+        pipe.write(second)
+        assert next(batches).messages.values == [b'{"x":2}']
+
+
+@pytest.mark.parametrize("line", [b'{"x":1.5,"note":"%b"}\n', b"1.5,%b\n"])
+def test_memory_does_not_grow_with_the_file(tmp_path, line):
+    def peak(count):
+        file = opened(tmp_path, b"x,note\n" + line % (b"n" * 200) * count)
+        tracemalloc.start()
+        assert sum(len(batch.messages) for batch in file.batches()) >= count
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak
+
+    peak(1)  # Compiles.
+    assert peak(100_000) < 1.2 * peak(10_000)
