@@ -1,0 +1,142 @@
+"""The kernels that pass an event along a pipeline's steps, and take it back if one of them rejects it."""
+
+import math
+from typing import Any, Final
+
+import numpy as np
+
+from detector.engine.addresses import address_of, context_of, copy_bytes, invoke, prefetch_at, vector_at
+from detector.engine.layout import CACHE_LINE, WORD
+from detector.engine.operations import (
+    APPLY,
+    ASK_READY,
+    BAD_INPUT,
+    DONE,
+    EVALUATE,
+    EVALUATE_IF_READY,
+    LEARN,
+    NOT_READY,
+    STEP_SHIFT,
+    about_feature,
+)
+from detector.fields import Bytes, Component, IntMatrix, IntVector, Vector, derived, scratch
+
+# Columns of the plan, which has a row for each step. INPUT, OUTPUT index `cells`; UNDO indexes `saved`.
+ENTRY_POINT, TABLE, STATE, STATE_BYTES, INPUT, WIDTH, OUTPUT, UNDO, UNDO_BYTES, APPLIES = range(10)
+
+ABSENT: Final = 0
+"""The cell that always holds NaN. The event's own values follow it."""
+EVENT: Final = 1
+
+# What `run` does with each row.
+ONLY_EVALUATE, ONLY_LEARN, EVALUATE_THEN_LEARN, CHECK_READY = range(4)
+
+PREFETCH_BYTES: Final = 8 * CACHE_LINE
+
+
+def same_bits(a: float, b: float) -> bool:
+    return bool(np.float64(a).view(np.int64) == np.float64(b).view(np.int64))
+
+
+class Chain(Component):
+    """Steps called by address, so no choice of steps or sizes needs a new compilation.
+
+    A step's state is at `row + plan[step, STATE]`. Events, and what each step reads and writes, lie in `cells`.
+    """
+
+    wiring: Any
+
+    plan: IntMatrix = derived()
+    sources: IntVector = derived()
+    """For each cell that a step reads, the cell that it is filled from."""
+    results: IntVector = derived()
+    """The cells that hold the score, or the transformed event."""
+    n_cells: int = derived()
+    n_saved: int = derived()
+
+    cells: Vector = scratch("n_cells")
+    saved: Bytes = scratch("n_saved")
+    rows_done: int = scratch()
+
+    def prepare(self) -> None:
+        self.plan, self.sources, self.results = self.wiring.plan, self.wiring.sources, self.wiring.results
+        self.n_cells, self.n_saved = len(self.sources), int(self.plan[:, UNDO_BYTES].sum())
+
+    def start(self) -> None:
+        self.cells[ABSENT] = math.nan
+
+    def ask(self, step: int, operation: int, row: int) -> int:
+        plan, cells = self.plan[step], address_of(self.cells)
+        x, out = cells + WORD * plan[INPUT], cells + WORD * plan[OUTPUT]
+        return invoke(plan[ENTRY_POINT], operation, row + plan[STATE], plan[TABLE], context_of(self), x, out)
+
+    def gather(self, step: int) -> bool:
+        """Fill a step's input, and say whether it is what the step saw last."""
+        unchanged, cells, first = True, self.cells, self.plan[step, INPUT]
+        for cell in range(first, first + self.plan[step, WIDTH]):
+            value = cells[self.sources[cell]]
+            unchanged &= same_bits(value, cells[cell])
+            cells[cell] = value
+        return unchanged
+
+    def evaluate(self, row: int, operation: int) -> int:
+        for step in range(len(self.plan)):
+            self.gather(step)
+            status = self.ask(step, operation, row)
+            if status != DONE:
+                return status if status == NOT_READY else status | step << STEP_SHIFT
+        return DONE
+
+    def learn(self, row: int, just_evaluated: bool) -> int:
+        plan, saved = self.plan, address_of(self.saved)
+        for step in range(len(plan)):
+            unchanged = self.gather(step)
+            self.just_scored = just_evaluated and unchanged
+            copy_bytes(saved + plan[step, UNDO], row + plan[step, STATE], plan[step, UNDO_BYTES])
+            status = self.ask(step, LEARN, row)
+            if status != DONE:
+                for earlier in range(step + 1):
+                    copy_bytes(row + plan[earlier, STATE], saved + plan[earlier, UNDO], plan[earlier, UNDO_BYTES])
+                return status | step << STEP_SHIFT
+        for step in range(len(plan)):
+            if plan[step, APPLIES] and self.ask(step, APPLY, row) != DONE:
+                return step << STEP_SHIFT
+        return DONE
+
+    def is_ready(self, row: int) -> bool:
+        for step in range(len(self.plan)):
+            if self.ask(step, ASK_READY, row) != DONE:
+                return False
+        return True
+
+    def prefetch(self, row: int) -> None:
+        for step in range(len(self.plan)):
+            for offset in range(0, min(self.plan[step, STATE_BYTES], PREFETCH_BYTES), CACHE_LINE):
+                prefetch_at(row + self.plan[step, STATE] + offset)
+
+    def run(self, task: int, count: int, events: int, results: int) -> int:
+        """Take `count` events of one stream, each a timestamp and then its values, up to the first rejected."""
+        if task == CHECK_READY:
+            return DONE if self.is_ready(0) else NOT_READY
+        width, n_results = self.n_features, len(self.results)
+        for i in range(count):
+            self.rows_done = i
+            event = vector_at(events + WORD * i * (width + 1), width + 1)
+            self.event_time = event[0]
+            for j in range(width):
+                if not math.isfinite(event[1 + j]):
+                    return about_feature(BAD_INPUT, j)
+                self.cells[EVENT + j] = event[1 + j]
+            status = NOT_READY
+            if task != ONLY_LEARN:
+                status = self.evaluate(0, EVALUATE if task == ONLY_EVALUATE else EVALUATE_IF_READY)
+                if status != DONE and status != NOT_READY:
+                    return status
+                out = vector_at(results + WORD * i * n_results, n_results)
+                for j in range(n_results):
+                    out[j] = self.cells[self.results[j] if status == DONE else ABSENT]
+            if task != ONLY_EVALUATE:
+                status = self.learn(0, status == DONE)
+                if status != DONE:
+                    return status
+        return DONE

@@ -1,0 +1,94 @@
+"""What the engine can ask of a step, and the status that answers."""
+
+import math
+from typing import Any, Final
+
+from detector.fields import Vector
+
+EVALUATE: Final = 0
+EVALUATE_IF_READY: Final = 1
+LEARN: Final = 2
+APPLY: Final = 3
+ASK_READY: Final = 4
+ASK_THRESHOLD: Final = 5
+ASK_EXPECTED: Final = 6
+ASK_BLAME: Final = 7
+
+# A status holds a verdict, a feature's index and a step's, in 31 bits.
+BROKEN: Final = 0  # compiled code that raises returns 0, so 0 must not mean success
+DONE: Final = 1
+NOT_READY: Final = 2
+REFUSED: Final = 3
+BAD_OUTPUT: Final = 4
+BAD_INPUT: Final = 5
+FEATURE_SHIFT: Final = 3
+STEP_SHIFT: Final = 23
+NO_FEATURE: Final = (1 << STEP_SHIFT - FEATURE_SHIFT) - 1
+MAX_STEPS: Final = 255
+
+
+def verdict_of(status: int) -> int:
+    return status & (1 << FEATURE_SHIFT) - 1
+
+
+def feature_of(status: int) -> int:
+    return status >> FEATURE_SHIFT & NO_FEATURE
+
+
+def about_feature(verdict: int, feature: int) -> int:
+    return verdict | (feature & NO_FEATURE) << FEATURE_SHIFT
+
+
+def learning_status(refused: int | None) -> int:
+    if refused is None:
+        return DONE
+    return about_feature(REFUSED, refused + 0)  # the sum unwraps numba's optional
+
+
+def serve_transformer(step: Any, operation: int, x: Vector, out: Vector) -> int:
+    if operation == APPLY:
+        step.apply(x)
+        return DONE
+    if operation == LEARN:
+        status = learning_status(step.learn(x))
+        if status != DONE:
+            return status
+    elif operation != EVALUATE:
+        if not step.ready():
+            return NOT_READY
+        if operation == ASK_READY:
+            return DONE
+    step.transform(x, out)
+    for j in range(len(out)):
+        absent = j < len(x) and math.isnan(x[j])
+        if not math.isfinite(out[j]) and not absent:
+            return about_feature(BAD_OUTPUT, j)
+    return DONE
+
+
+def serve_model(step: Any, operation: int, x: Vector, out: Vector) -> int:
+    if operation == LEARN:
+        return learning_status(step.learn(x))
+    if operation == ASK_THRESHOLD:
+        out[0] = step.own_threshold()
+    elif operation == ASK_EXPECTED:
+        step.expected(out)
+    elif operation == ASK_BLAME:
+        step.blame(x, out)
+    else:
+        ready = step.ready()
+        if not ready and operation != EVALUATE:
+            return NOT_READY
+        if operation != ASK_READY:
+            out[0] = step.score(x)
+            if ready and not math.isfinite(out[0]):
+                return about_feature(BAD_OUTPUT, largest(x))
+    return DONE
+
+
+def largest(x: Vector) -> int:
+    found = 0
+    for j in range(len(x)):
+        if abs(x[j]) > abs(x[found]):
+            found = j
+    return found

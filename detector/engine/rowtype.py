@@ -1,0 +1,120 @@
+"""Teach numba that `self.mean` means "this field of this stream's row", with sizes known only at run time."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
+from numba.np.numpy_support import from_dtype
+
+from detector.engine.layout import table_positions
+from detector.fields import Declaration, declarations
+
+WORD = ir.IntType(64)
+
+
+class Row(types.Type):  # type: ignore[misc]
+    """A component in compiled code: the addresses of its state, its table and the event's context."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        super().__init__(f"Row({cls.__module__}.{cls.__qualname__})")
+
+    @property
+    def key(self) -> type:
+        return self.cls
+
+    def type_of(self, name: str) -> Any:
+        field = declarations(self.cls)[name]
+        if field.kind == "part":
+            return row_type(field.annotation)
+        scalar = from_dtype(field.dtype)
+        return types.Array(scalar, field.ndim, "C") if field.ndim else scalar
+
+
+class _RowModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, row: Row) -> None:
+        members = [("state", types.voidptr), ("table", types.CPointer(types.int64)), ("context", types.voidptr)]
+        super().__init__(manager, row, members)
+
+
+@functools.cache
+def row_type(cls: type) -> Row:
+    # A class of its own, since numba attaches methods to the class of a type.
+    own = type(f"{cls.__name__}Row", (Row,), {})
+    register_model(own)(_RowModel)
+    row: Row = own(cls)
+    return row
+
+
+def make_row(context: Any, builder: Any, row: Row, *pointers: Any) -> Any:
+    made = cgutils.create_struct_proxy(row)(context, builder)
+    for member, pointer in zip(("state", "table", "context"), pointers, strict=True):
+        wanted = getattr(made, member).type
+        setattr(made, member, builder.inttoptr(pointer, wanted) if pointer.type == WORD else pointer)
+    return made._getvalue()
+
+
+def make_array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any]) -> Any:
+    item = WORD(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))
+    strides = [item]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(array_type)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None)
+    return array._getvalue()
+
+
+@infer_getattr
+class _RowAttributes(AttributeTemplate):  # type: ignore[misc]
+    key = Row
+
+    def generic_resolve(self, row: Row, name: str) -> Any:
+        return row.type_of(name) if name in table_positions(row.cls) else None
+
+
+def _table_word(builder: Any, this: Any, position: int) -> Any:
+    word = builder.load(builder.gep(this.table, [WORD(position)]))
+    # No kernel writes the table, so the compiler may keep a size in a register across stores.
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
+def _pointer(builder: Any, this: Any, field: Declaration, word: Any) -> Any:
+    if field.kind in ("learned", "part", "context"):
+        return builder.gep(this.context if field.kind == "context" else this.state, [word])
+    return builder.inttoptr(word, cgutils.voidptr_t)
+
+
+@lower_getattr_generic(Row)  # type: ignore[untyped-decorator]
+def _get(context: Any, builder: Any, row: Row, value: Any, name: str) -> Any:
+    field, position, wanted = declarations(row.cls)[name], table_positions(row.cls)[name], row.type_of(name)
+    this = cgutils.create_struct_proxy(row)(context, builder, value)
+    word = _table_word(builder, this, position)
+    if field.kind in ("parameter", "derived") and not field.ndim:
+        if wanted == types.float64:
+            return builder.bitcast(word, ir.DoubleType())
+        return context.cast(builder, word, types.int64, wanted)
+    pointer = _pointer(builder, this, field, word)
+    if field.kind == "part":
+        return make_row(context, builder, wanted, pointer, _table_word(builder, this, position + 1), this.context)
+    if field.ndim:
+        shape = [_table_word(builder, this, position + 1 + axis) for axis in range(field.ndim)]
+        return make_array(context, builder, wanted, pointer, shape)
+    return context.unpack_value(builder, wanted, builder.bitcast(pointer, context.get_data_type(wanted).as_pointer()))
+
+
+@lower_setattr_generic(Row)  # type: ignore[untyped-decorator]
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    row, given = signature.args
+    field, wanted = declarations(row.cls)[name], row.type_of(name)
+    if field.ndim or field.kind not in ("learned", "scratch", "context"):
+        raise TypeError(f"a kernel cannot assign to {row.cls.__name__}.{name}: it is not a learned or scratch scalar")
+    this = cgutils.create_struct_proxy(row)(context, builder, args[0])
+    pointer = _pointer(builder, this, field, _table_word(builder, this, table_positions(row.cls)[name]))
+    pointer = builder.bitcast(pointer, context.get_data_type(wanted).as_pointer())
+    context.pack_value(builder, wanted, context.cast(builder, args[1], given, wanted), pointer)
