@@ -1,0 +1,33 @@
+"""Draws from distributions, the same on every machine."""
+
+import numpy as np
+
+from detector.fields import IntVector, Vector
+from detector.maths.elementary import exp, log
+from detector.maths.random import seed_state, uniform
+
+
+def uniforms(seed: int | None, count: int) -> Vector:
+    """Return `count` numbers in [0, 1), for tables built in `prepare`. Not a kernel."""
+    # numpy promises that a bit generator's raw output never changes; its distributions may.
+    bits = np.random.PCG64(int(seed_state(seed)) % 2**64).random_raw(count)
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+def binomial(random: IntVector, trials: int, chance: float) -> int:
+    """Count the successes in `trials` independent tries."""
+    successes = 0
+    for _ in range(trials):
+        successes += 1 if uniform(random) < chance else 0
+    return successes
+
+
+def extremes_of_uniforms(random: IntVector, count: int) -> tuple[float, float]:
+    """Draw the least and the greatest of `count` uniform numbers in [0, 1], in constant time.
+
+    The greatest of n is distributed as U^(1/n), and the other n − 1 are uniform below it.
+    """
+    greatest = exp(log(1.0 - uniform(random)) / count)
+    if count == 1:
+        return greatest, greatest
+    return greatest * (1.0 - exp(log(1.0 - uniform(random)) / (count - 1))), greatest
