@@ -1,0 +1,49 @@
+"""Alert rules, dashboard, runbook and the list of metrics agree with each other."""
+
+import re
+from pathlib import Path
+
+import yaml
+from prometheus_client import generate_latest
+
+from detector.worker.metrics import Metrics
+from tests.deploy.tools import CHART, ROOT, run
+
+ALERTS = CHART / "files/alerts.yaml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+STORIES = Path(__file__).with_name("alerts.test.yaml")
+
+
+def exposition():
+    return generate_latest(Metrics(["hosts"], ["metrics"]).registry).decode()
+
+
+def exported():
+    return set(re.findall(r"^# TYPE (detector_\w+)", exposition(), re.MULTILINE))
+
+
+def test_every_alert_fires_and_clears():
+    run("promtool", "check", "rules", ALERTS)
+    run("promtool", "test", "rules", STORIES)
+    stories = [story["alert_rule_test"] for story in yaml.safe_load(STORIES.read_text())["tests"]]
+    for steps in stories:
+        assert ["exp_alerts" in step for step in steps] == [False, True, False]
+    assert {steps[1]["alertname"] for steps in stories} == {rule["alert"] for rule in RULES}
+
+
+def test_every_alert_links_to_its_runbook_entry():
+    entries = re.findall(r"^## (Detector\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    assert [rule["annotations"]["runbook_url"] for rule in RULES] == [f"docs/runbook.md#{e.lower()}" for e in entries]
+
+
+def test_metrics_follow_the_conventions():
+    run("promtool", "check", "metrics", input=exposition())
+
+
+def test_rules_and_dashboard_use_only_metrics_that_exist():
+    text = ALERTS.read_text() + (CHART / "files/dashboard.json").read_text()
+    assert {name.removesuffix("_bucket") for name in re.findall(r"detector_\w+", text)} <= exported()
+
+
+def test_the_docs_list_every_metric():
+    assert set(re.findall(r"^\| `(detector_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)) == exported()
