@@ -2,8 +2,11 @@
 
 from detector.model.half_space_trees import HalfSpaceTrees
 from detector.model.isolation_forest import OnlineIsolationForest
+from detector.model.svm import IncrementalOneClassSVM, fit_one_class_svm
 
 __all__ = [
     "HalfSpaceTrees",
+    "IncrementalOneClassSVM",
     "OnlineIsolationForest",
+    "fit_one_class_svm",
 ]
