@@ -1,0 +1,175 @@
+"""From YAML text to plain data, with each value's line remembered and `${...}` substituted.
+
+Scalars stay text until a setting's type says what they are, so `no`, `007` and `1.10` reach a name, a password or a
+`where` as they were typed.
+"""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from detector.events.paths import Steps
+from detector.settings import limits
+from detector.settings.problems import Origin
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
+_VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?", re.DOTALL)
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9_]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+# The parser quotes what it stumbled over, which can be the start of an unquoted password.
+_QUOTED_INPUT = re.compile(r"""(alias|anchor|handle|character|found) (?:'(?!\\t'|<)[^']*'|"[^"]*")""")
+
+
+class Unquoted(str):
+    """A scalar that was written without quotes, and so may be a number or a boolean."""
+
+
+def typed(value: Any) -> Any:
+    """Read unquoted scalars as YAML 1.2 does, for places where no setting gives them a type."""
+    if isinstance(value, dict):
+        return {str(name): typed(entry) for name, entry in value.items()}
+    if isinstance(value, list):
+        return [typed(entry) for entry in value]
+    if not isinstance(value, Unquoted):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if match := _NUMBER.fullmatch(value):
+        return float(value) if match[1] or match[2] else int(value)
+    return str(value)
+
+
+def read_document(source: str | bytes | Mapping[str, Any], origin: Origin, ignore: Collection[Steps] = ()) -> Any:
+    """The config as dicts, lists and scalars, without the places in `ignore`."""
+    data = source if isinstance(source, Mapping) else _Reader(origin).read(source)
+    return _substitute(data, (), origin, ignore)
+
+
+class _Reader:
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.values_left = limits.MAX_CONFIG_VALUES
+
+    def read(self, text: str | bytes) -> Any:
+        if len(text) > limits.MAX_CONFIG_BYTES:
+            raise self.origin.error(((), f"a config is at most {limits.MAX_CONFIG_BYTES // 2**20} MiB"))
+        try:
+            documents = [node for node in yaml.compose_all(text, yaml.SafeLoader) if node.tag != _NULL]
+        except yaml.MarkedYAMLError as error:
+            message = self.explain(error)
+        except yaml.reader.ReaderError as error:
+            message = f"not text at position {error.position} ({error.reason}). Save the file as UTF-8."
+        except RecursionError:
+            message = f"a config nests at most {limits.MAX_CONFIG_NESTING} deep"
+        else:
+            if len(documents) == 1:
+                self.origin.lines[()] = documents[0].start_mark.line + 1
+                return self.convert(documents[0], ())
+            message = f"found {len(documents)} YAML documents. A config is one, with at least name and pipelines."
+        # Raised out here so that the parser's error, which quotes the line, is not attached.
+        raise self.origin.error(((), message))
+
+    def explain(self, error: yaml.MarkedYAMLError) -> str:
+        mark = error.problem_mark
+        assert mark is not None
+        self.origin.lines[()] = mark.line + 1
+        problem = _QUOTED_INPUT.sub(r"\1 ...", error.problem or "")
+        if error.context and error.context_mark and error.context_mark.line != mark.line:
+            problem += f" ({_QUOTED_INPUT.sub(r'...', error.context)} from line {error.context_mark.line + 1})"
+        if "'\\t'" in problem:
+            return f"not valid YAML: a tab at column {mark.column + 1}. Use spaces."
+        return (
+            f"not valid YAML at column {mark.column + 1}: {problem}. Check the indentation, and quote values that "
+            'start with * @ % & ! or hold ": ", and those inside [...] or {...} that hold brackets or ${...}.'
+        )
+
+    def convert(self, node: yaml.Node, place: Steps) -> Any:
+        # Counting what aliases expand to also stops an alias that contains itself.
+        self.values_left -= 1
+        if self.values_left < 0 or len(place) > limits.MAX_CONFIG_NESTING:
+            limit = f"{limits.MAX_CONFIG_VALUES:,} values, {limits.MAX_CONFIG_NESTING} deep"
+            raise self.origin.error((place[:3], f"a config holds at most {limit}, with its aliases expanded"))
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+            raise self.origin.error((place, 'YAML tags are not supported. Quote a value that starts with "!".'))
+        if isinstance(node, yaml.MappingNode):
+            return self.convert_mapping(node, place)
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self.origin.lines[(*place, index)] = item.start_mark.line + 1
+            return [self.convert(item, (*place, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, yaml.ScalarNode)
+        if node.tag == _NULL:
+            return None
+        return node.value if node.style else Unquoted(node.value)
+
+    def convert_mapping(self, node: yaml.MappingNode, place: Steps) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        entries: dict[str, Any] = {}
+        lines: dict[Steps, int] = {}
+        for key, value in node.value:
+            if key.tag == _MERGE:
+                for base in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(base, yaml.MappingNode) or base.start_mark.index == node.start_mark.index:
+                        raise self.origin.error((place, "<< takes another mapping, or a list of them"))
+                    merged = self.convert(base, place) | merged
+                continue
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.origin.error((place, "a key must be text. Quote one that starts with [ or {."))
+            here = (*place, key.value)
+            self.origin.lines[here] = key.start_mark.line + 1
+            if key.value in entries:
+                raise self.origin.error((here, f'duplicate key "{key.value}", first on line {lines[here]}. Keep one.'))
+            lines[here] = self.origin.lines[here]
+            entries[key.value] = self.convert(value, here)
+        self.origin.lines.update(lines)
+        return merged | entries
+
+
+def _substitute(value: Any, place: Steps, origin: Origin, ignore: Collection[Steps]) -> Any:
+    if isinstance(value, Mapping):
+        kept = [name for name in value if (*place, name) not in ignore]
+        return {str(name): _substitute(value[name], (*place, str(name)), origin, ignore) for name in kept}
+    if isinstance(value, list | tuple):
+        return [_substitute(item, (*place, index), origin, ignore) for index, item in enumerate(value)]
+    if not isinstance(value, str) or "${" not in value:
+        return value
+    try:
+        text = _REFERENCE.sub(_look_up, value)
+    except LookupError as error:
+        raise origin.error((place, str(error))) from None
+    origin.substituted[place] = (text, re.sub(r":-[^}]*", "", value))
+    # Inside [...] and {...} a reference has to be quoted, so quotes around one do not make it text.
+    return Unquoted(text)
+
+
+def _look_up(reference: re.Match[str]) -> str:
+    if reference[0] == "$${":
+        return "${"
+    body = reference[1] or ""
+    if body.startswith("file:"):
+        return _read_secret(Path(body.removeprefix("file:")))
+    if not (variable := _VARIABLE.fullmatch(body)):
+        raise LookupError("expected ${VAR}, ${VAR:-default} or ${file:PATH}. Write $${ for a literal ${.")
+    name, default = variable.groups()
+    if default is not None:
+        return os.environ.get(name) or default
+    if name not in os.environ:
+        raise LookupError(f"the environment variable {name} is not set. Set it, or write ${{{name}:-default}}.")
+    return os.environ[name]
+
+
+def _read_secret(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise LookupError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError:
+        raise LookupError(f"cannot read {path}: it is not UTF-8 text") from None
+    if len(text) > limits.MAX_CONFIG_BYTES:
+        raise LookupError(f"{path} is over {limits.MAX_CONFIG_BYTES // 2**20} MiB")
+    return text.rstrip("\n")

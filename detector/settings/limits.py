@@ -1,0 +1,9 @@
+"""The stated limits on a config. Past them it is refused."""
+
+MAX_CONFIG_BYTES = 2**20
+MAX_CONFIG_VALUES = 200_000
+MAX_CONFIG_NESTING = 32
+MAX_PIPELINES = 256
+MAX_COLUMNS = 4096
+MAX_SNAPSHOT_BYTES = 128 * 2**20
+MAX_COUNT = 2**31 - 1

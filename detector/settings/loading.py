@@ -1,0 +1,75 @@
+"""From a file or text to checked settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from detector.errors import ConfigError
+from detector.events.paths import Steps
+from detector.settings.document import read_document
+from detector.settings.limits import MAX_CONFIG_BYTES
+from detector.settings.pipeline import PipelineSettings
+from detector.settings.problems import Origin, Problem, Problems
+from detector.settings.service import Settings
+from detector.settings.wording import explain
+
+# Files are scored without the deployment's secrets at hand.
+_ONLINE_ONLY: list[Steps] = [("kafka",), ("schema_registry",), ("input", "schema_registry"), ("http",)]
+
+
+def load(path: str | Path, *, offline: bool = False) -> Settings:
+    """Read a config file, or raise ConfigError. `offline` needs only `name` and `pipelines`, and ignores `kafka`."""
+    return parse(read_file(path), offline=offline, name=str(path), folder=Path(path).parent)
+
+
+def read_file(path: str | Path) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the config: {error.strerror}") from None
+
+
+def parse(
+    source: str | bytes | Mapping[str, Any], *, offline: bool = False, name: str = "config", folder: Path = Path()
+) -> Settings:
+    """`load`, for YAML text or a mapping. `name` stands for the file in errors, and `start_from` is under `folder`."""
+    origin = Origin(name)
+    settings = _validate(read_document(source, origin, _ONLINE_ONLY if offline else ()), origin)
+    settings._origin = origin
+    if not offline:
+        settings.require_kafka()
+    return settings.model_copy(update={"pipelines": _resolve(settings.pipelines, origin, folder)})
+
+
+def parse_pipeline(source: str | Mapping[str, Any]) -> PipelineSettings:
+    """One pipeline's settings, with no config around them."""
+    pipeline = read_document(source, Origin())
+    return parse({"name": "detector", "pipelines": [pipeline]}, offline=True).pipelines[0]
+
+
+def _validate(data: Any, origin: Origin) -> Settings:
+    try:
+        return Settings.model_validate(data)
+    except ValidationError as error:
+        problems = explain(error, data)
+    # Raised out here so that pydantic's error, which holds the values, is not attached.
+    raise origin.error(*problems)
+
+
+def _resolve(pipelines: tuple[PipelineSettings, ...], origin: Origin, folder: Path) -> tuple[PipelineSettings, ...]:
+    # The steps bring in numpy, which a config with a plain mistake need not wait for.
+    from detector.settings.resolve import resolve
+
+    resolved, problems = [], []
+    for position, pipeline in enumerate(pipelines):
+        try:
+            resolved.append(resolve(pipeline, folder))
+        except (Problem, Problems) as error:
+            found = error.problems if isinstance(error, Problems) else [error]
+            problems += [(("pipelines", position, *each.place), str(each)) for each in found]
+    if problems:
+        raise origin.error(*problems)
+    return tuple(resolved)

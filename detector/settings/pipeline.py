@@ -1,0 +1,193 @@
+"""The settings of one pipeline."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from detector.events.paths import parse_path
+from detector.settings import limits
+from detector.settings.features import Column, Feature, list_features
+from detector.settings.problems import Problem, unknown
+from detector.settings.steps import StepSettings
+from detector.settings.values import (
+    Count,
+    Duration,
+    Name,
+    Number,
+    OneOrMore,
+    PathText,
+    PositiveCount,
+    Section,
+    Span,
+    Text,
+    repeated,
+)
+
+if TYPE_CHECKING:
+    from detector.component import Step
+
+_THRESHOLD_KINDS = ("false_alarm_rate", "quantile", "value")
+
+
+class Threshold(Section):
+    """Where a stream's scores turn into anomalies."""
+
+    kind: Literal["false_alarm_rate", "quantile", "value", "model"] = "false_alarm_rate"
+    level: Number = 1e-4
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, Threshold) or (isinstance(given, dict) and given.keys() == {"kind", "level"}):
+            return given
+        if given == "model":
+            return {"kind": "model", "level": 0.0}
+        if not isinstance(given, dict) or len(given) != 1:
+            raise ValueError("expected one of {false_alarm_rate: 1e-4}, {quantile: 0.999}, {value: 0.7} or model")
+        [(kind, level)] = given.items()
+        if kind not in _THRESHOLD_KINDS:
+            raise Problem((kind,), unknown("threshold", kind, _THRESHOLD_KINDS))
+        if level is None:
+            raise Problem((kind,), "expected a number")
+        return {"kind": kind, "level": level}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind in ("false_alarm_rate", "quantile") and not 0 < self.level < 1:
+            raise Problem((self.kind,), "must lie between 0 and 1, and be neither")
+        return self
+
+
+class Timestamp(Section):
+    """Where an event says when it happened."""
+
+    path: PathText
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+    """Of an epoch number. Without it the number's size decides."""
+    format: str | None = None
+    """A strptime pattern, for text that is not ISO 8601."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("unit") in ("µs", "μs"):
+            return given | {"unit": "us"}
+        return {"path": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.format is not None:
+            from detector.events.times import check_format
+
+            if self.unit:
+                raise Problem(("format",), "give unit (for numbers) or format (for text), not both")
+            check_format(self.format)
+        return self
+
+
+class Alert(Section):
+    """When anomalies become an incident."""
+
+    for_: Span = Field(default_factory=lambda: Span(count=1), alias="for")
+    """Anomalous events in a row, or their duration, that open an incident. Default 1."""
+    resolve_after: Span = Field(default_factory=lambda: Span(count=16))
+    """Normal events in a row, or their duration, that resolve it. Default 16."""
+    mute: OneOrMore[Text] = ()
+    """Globs of keys that are scored but open no incident."""
+
+
+class Streams(Section):
+    """How many streams are kept, and for how long."""
+
+    idle_ttl: Annotated[Duration, Field(gt=0)] | None = None
+    """Forget a stream that has had no event for this long, in event time."""
+    max: PositiveCount | None = None
+    """Streams per partition. Events with further keys become dead letters."""
+
+
+Conditions = dict[PathText, Annotated[OneOrMore[Text | None], Field(min_length=1)]]
+
+
+class PipelineSettings(Section):
+    """Which events to take, what to read from them and how to score it."""
+
+    name: Name
+    features: Annotated[tuple[Feature, ...], Field(min_length=1), BeforeValidator(list_features)]
+    """A list of paths, or a mapping from name to path or to options."""
+    steps: Annotated[OneOrMore[StepSettings], Field(min_length=1)] = Field(
+        default_factory=lambda: (StepSettings(name="auto"),)
+    )
+    """Transformers, then one model. Default [auto]."""
+    where: Conditions = {}
+    """Take only events in which every path has its value, matches its glob, or one of its list."""
+    unless: Conditions = {}
+    """Leave out events in which every path matches."""
+    key: OneOrMore[PathText] = ()
+    """The paths whose values tell streams apart. Default: the Kafka key."""
+    partitioned_by_key: bool = False
+    """Your word that events with equal `key` share a partition already, which saves the repartition."""
+    timestamp: Timestamp | None = None
+    """The path of the event's time. Default: the Kafka record's timestamp."""
+    include: OneOrMore[PathText] = ()
+    """Paths to copy into each record's `fields`."""
+    warmup: Count = 128
+    """Events that a stream learns before its first score. 0 with start_from."""
+    start_from: str | None = None
+    """A snapshot file that every new stream begins with, relative to the config."""
+    start_snapshot: bytes | None = Field(None, exclude=True, repr=False)
+    threshold: Threshold = Field(default_factory=Threshold)
+    """Default {false_alarm_rate: 1e-4}."""
+    learn: Literal["all", "normal"] = "all"
+    """With `normal`, anomalies are not learned until they have lasted adapt_after."""
+    adapt_after: Span | None = None
+    """Events, or a duration, after which lasting anomalies become the new baseline. Default: never."""
+    alert: Alert = Field(default_factory=Alert)
+    streams: Streams = Field(default_factory=Streams)
+    version: PositiveCount = 1
+    """Raise it to start this pipeline's streams afresh."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("start_snapshot"), str):
+            raise Problem(("start_snapshot",), unknown("setting", "start_snapshot", ["start_from"]))
+        if isinstance(given, dict) and given.get("start_from") and given.get("warmup") is None:
+            return given | {"warmup": 0}
+        return given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        columns = self.columns
+        if len(columns) > limits.MAX_COLUMNS:
+            raise Problem(("features",), f"at most {limits.MAX_COLUMNS} features, counting each category")
+        if repeat := repeated(column.name for column in columns):
+            raise Problem(("features",), f'"{repeat[1]}" is listed twice')
+        if self.adapt_after and self.learn != "normal":
+            raise Problem(("adapt_after",), "has no effect without `learn: normal`. Add that, or remove this.")
+        return self
+
+    @property
+    def columns(self) -> list[Column]:
+        """The numbers taken from each event, in the config's order."""
+        return [column for feature in self.features for column in feature.columns]
+
+    @property
+    def repartitions(self) -> bool:
+        return bool(self.key) and not self.partitioned_by_key
+
+    def build_steps(self) -> list[Step]:
+        """New steps that have learned nothing."""
+        return [step.build() for step in self.steps]
+
+    def fingerprint(self) -> dict[str, Any]:
+        """All that gives learned state its meaning, as JSON values under the names of the settings."""
+        marks: dict[str, Any] = {
+            "key": [parse_path(path).canonical for path in self.key],
+            "features": [feature.name for feature in self.features],
+            "steps": [step.name for step in self.steps],
+        }
+        for feature in self.features:
+            marks |= {f"features.{feature.name}.{name}": mark for name, mark in feature.fingerprint().items()}
+        for position, step in enumerate(self.steps):
+            parameters = {name: value for name, value in step.parameters.items() if name != "contamination_fraction"}
+            marks |= {f"steps[{position}].{name}": value for name, value in parameters.items()}
+        return marks

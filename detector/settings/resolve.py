@@ -1,0 +1,99 @@
+"""Complete a pipeline's settings by building its steps, and so find the faults that only they can see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from detector import snapshot
+from detector.component import Step
+from detector.events.paths import Steps
+from detector.pipeline import wire
+from detector.settings.limits import MAX_SNAPSHOT_BYTES
+from detector.settings.pipeline import PipelineSettings, Threshold
+from detector.settings.problems import Problem, Problems
+from detector.settings.steps import StepSettings
+
+
+@contextmanager
+def _at(*place: str | int) -> Iterator[None]:
+    """Attribute to this setting whatever goes wrong, in plug-ins too."""
+    try:
+        yield
+    except Problems as error:
+        raise Problems([Problem((*place, *each.place), str(each)) for each in error.problems]) from None
+    except Problem:
+        raise
+    except Exception as error:
+        raise Problem(
+            place, str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
+        ) from None
+
+
+def resolve(pipeline: PipelineSettings, folder: Path) -> PipelineSettings:
+    """Raises Problem or Problems."""
+    start = None
+    if pipeline.start_from:
+        start = _read_snapshot(folder / pipeline.start_from)
+        resolved, steps = _steps_from(pipeline, start)
+    else:
+        resolved, steps = _fresh_steps(pipeline)
+    _check_order(resolved, steps)
+    names = [column.name for column in pipeline.columns]
+    for position, step in enumerate(steps):
+        place: Steps = ("start_from",) if start else ("steps", position)
+        with _at(*place):
+            step.validate_for_service()
+            wire(steps[: position + 1], names)
+    threshold = _threshold(pipeline, steps[-1])
+    return pipeline.model_copy(update={"steps": tuple(resolved), "start_snapshot": start, "threshold": threshold})
+
+
+def _fresh_steps(pipeline: PipelineSettings) -> tuple[list[StepSettings], list[Step]]:
+    resolved, steps = [], []
+    for position, given in enumerate(pipeline.steps):
+        with _at("steps", position):
+            resolved.append(given.resolve())
+            steps.append(resolved[-1].build())
+    return resolved, steps
+
+
+def _read_snapshot(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_SNAPSHOT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise Problem(("start_from",), f"cannot read the snapshot: {error}") from None
+    if len(data) > MAX_SNAPSHOT_BYTES:
+        raise Problem(("start_from",), f"a snapshot is at most {MAX_SNAPSHOT_BYTES // 2**20} MiB")
+    return data
+
+
+def _steps_from(pipeline: PipelineSettings, start: bytes) -> tuple[list[StepSettings], list[Step]]:
+    given = []
+    if "steps" in pipeline.model_fields_set:
+        for position, each in enumerate(pipeline.steps):
+            with _at("steps", position):
+                given.append((each.step_class, each.checked_parameters()))
+    with _at("start_from"):
+        steps = snapshot.steps_from(start, given or None)
+    named = pipeline.steps if given else [StepSettings(name=step.yaml_name) for step in steps]
+    return [each.with_parameters_of(step) for each, step in zip(named, steps, strict=True)], steps
+
+
+def _check_order(resolved: list[StepSettings], steps: list[Step]) -> None:
+    for position, step in enumerate(steps[:-1]):
+        if step.is_model:
+            raise Problem(("steps", position), f"{resolved[position].name} is a model, so it must be the last step")
+    if not steps[-1].is_model:
+        message = f"{resolved[-1].name} is a transformer, and the last step must be a model. Add one, such as auto."
+        raise Problem(("steps", len(steps) - 1), message)
+
+
+def _threshold(pipeline: PipelineSettings, model: Step) -> Threshold:
+    threshold, last = pipeline.threshold, pipeline.steps[-1]
+    implied = "threshold" not in pipeline.model_fields_set and "contamination_fraction" in last.parameters
+    if implied and model.has("own_threshold"):
+        return Threshold(kind="model", level=0.0)
+    if threshold.kind == "model" and not model.has("own_threshold"):
+        raise Problem(("threshold",), f"{model.label} has no threshold of its own. Use false_alarm_rate or quantile.")
+    return threshold
