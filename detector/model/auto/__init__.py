@@ -1,0 +1,5 @@
+"""The default model."""
+
+from detector.model.auto.model import Auto
+
+__all__ = ["Auto"]
