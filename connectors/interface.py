@@ -76,8 +76,8 @@ class Reader(Protocol):
     def consume(self, limit: int, timeout: float) -> Fetched:
         """Wait until there are `limit` messages or `timeout` seconds have passed. May return sooner."""
 
-    def stable_end(self, partition: Partition) -> int | None:
-        """The last stable offset as of the latest fetch, if there was one. Asks nobody."""
+    def known_end(self, partition: Partition) -> int | None:
+        """The end as of the latest fetch, if there was one, open transactions included. Asks nobody."""
 
     def close(self) -> None: ...
 

@@ -12,7 +12,7 @@ class MemoryReader(Client):
     def __init__(self, process: Process) -> None:
         super().__init__(process)
         self._positions: dict[Partition, int] = {}
-        self._stable_ends: dict[Partition, int] = {}
+        self._ends: dict[Partition, int] = {}
         self._unreported: set[Partition] = set()
 
     @request
@@ -36,8 +36,8 @@ class MemoryReader(Client):
                 self._cluster.lock.acquire()
         return fetched
 
-    def stable_end(self, partition: Partition) -> int | None:
-        return self._stable_ends.get(partition)
+    def known_end(self, partition: Partition) -> int | None:
+        return self._ends.get(partition)
 
     @request
     def close(self) -> None:
@@ -60,7 +60,7 @@ class MemoryReader(Client):
             if not log.start <= position <= log.end:
                 fetched.out_of_range.append(partition)
                 continue
-            self._stable_ends[partition] = log.stable_end
+            self._ends[partition] = log.end
             batch, reached = log.read(position, limit)
             self._positions[partition] = reached
             if reached > position or partition in self._unreported:

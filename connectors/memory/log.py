@@ -80,8 +80,9 @@ class Log:
             offset = end
         if not offsets:
             return None, offset
-        columns = np.array(offsets, np.int64), np.array(timestamps, np.int64), keys, values
-        return Messages(*self.partition, *columns, headers.__getitem__), offset
+        topic, index = self.partition
+        numbers = np.array(offsets, np.int64), np.array(timestamps, np.int64)
+        return Messages(topic, index, *numbers, keys, values, headers.__getitem__), offset
 
     def offset_for_time(self, time: int) -> int | None:
         for run in self._runs:

@@ -1,0 +1,201 @@
+"""A Kafka cluster's topics, offsets and groups."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from connectors.clock import SYSTEM_CLOCK
+from connectors.errors import RetriableError, UnknownTopicError
+from connectors.interface import Consumer, Offset, Partition, Producer, Reader, Topic
+from connectors.kafka.consumer import KafkaConsumer, KafkaReader
+from connectors.kafka.diagnosis import CALL_TIMEOUT, Diagnosis
+from connectors.kafka.producer import KafkaProducer
+from connectors.kafka.properties import Properties, for_admin, for_producer, for_reader
+
+_POLL_INTERVAL = 0.05
+# Room for the framing of a record and of its batch.
+_MESSAGE_OVERHEAD = 128
+
+
+class KafkaBroker:
+    """Takes librdkafka properties, and connects on first use."""
+
+    clock = SYSTEM_CLOCK
+
+    def __init__(self, properties: Properties) -> None:
+        self._properties = properties
+        self._diagnosis = Diagnosis(properties)
+        self._admin: Any = self._diagnosis.create(AdminClient, for_admin(properties))
+        self.max_message_bytes = int(properties.get("message.max.bytes", 1_000_000)) - _MESSAGE_OVERHEAD
+
+    def consumer(self, group: str, topics: Sequence[str]) -> Consumer:
+        return KafkaConsumer(for_reader(self._properties, group), self._diagnosis, topics)
+
+    def reader(self, group: str) -> Reader:
+        return KafkaReader(for_reader(self._properties, group), self._diagnosis)
+
+    def producer(self, transactional_id: str) -> Producer:
+        return KafkaProducer(for_producer(self._properties, transactional_id), self._diagnosis)
+
+    def topics(self, names: Collection[str]) -> dict[str, Topic]:
+        found = {}
+        request = TopicCollection(sorted(set(names)))
+        futures = self._admin.describe_topics(request, request_timeout=CALL_TIMEOUT) if names else {}
+        for name, future in futures.items():
+            with suppress(UnknownTopicError):
+                topic = self._await(future, f"describe topic {name}", topic=f"Describe on topic {name}")
+                found[name] = Topic(name, str(topic.topic_id), len(topic.partitions))
+        return found
+
+    def create_topic(self, name: str, partitions: int, config: Mapping[str, str] | None = None) -> None:
+        # Asking first lets a user without the right to create topics have them made beforehand.
+        if not self.topics([name]):
+            future = self._ask(self._admin.create_topics, NewTopic(name, partitions, config=dict(config or {})))
+            self._await(
+                future, f"create topic {name}", KafkaError.TOPIC_ALREADY_EXISTS, topic=f"Create on topic {name}"
+            )
+            self._await_leaders(name, 1)
+
+    def grow_topic(self, name: str, partitions: int) -> None:
+        topic = self.topics([name]).get(name)
+        if topic is None or topic.partitions < partitions:
+            future = self._ask(self._admin.create_partitions, NewPartitions(name, partitions))
+            self._await(future, f"grow topic {name}", KafkaError.INVALID_PARTITIONS, topic=f"Alter on topic {name}")
+            self._await_leaders(name, partitions)
+
+    def topic_config(self, name: str) -> dict[str, str]:
+        future = self._ask(self._admin.describe_configs, ConfigResource(ResourceType.TOPIC, name))
+        entries = self._await(future, f"read the settings of topic {name}", topic=f"DescribeConfigs on topic {name}")
+        return {setting: entry.value for setting, entry in entries.items() if entry.value is not None}
+
+    def delete_topic(self, name: str) -> None:
+        future = self._ask(self._admin.delete_topics, name)
+        self._await(future, f"delete topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART, topic=f"Delete on topic {name}")
+        self._until(lambda: not self.topics([name]), f"topic {name} is still being deleted")
+
+    def start_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._list_offsets(dict.fromkeys(partitions, OffsetSpec.earliest()))  # type: ignore[no-untyped-call]
+
+    def end_offsets(self, partitions: Collection[Partition], *, stable: bool = False) -> dict[Partition, int]:
+        return self._list_offsets(dict.fromkeys(partitions, OffsetSpec.latest()), stable)  # type: ignore[no-untyped-call]
+
+    def offsets_for_times(self, times: Mapping[Partition, int]) -> dict[Partition, int | None]:
+        # Negative times are codes for other questions.
+        specs = {partition: OffsetSpec.for_timestamp(max(time, 0)) for partition, time in times.items()}
+        return {partition: None if offset < 0 else offset for partition, offset in self._list_offsets(specs).items()}
+
+    def delete_records(self, before: Mapping[Partition, int]) -> None:
+        places = [TopicPartition(*partition, offset) for partition, offset in before.items()]
+        futures = self._admin.delete_records(places, request_timeout=CALL_TIMEOUT) if places else {}
+        for place, future in futures.items():
+            self._await(future, f"trim {_partition(place)}", topic=f"Delete on topic {place.topic}")
+
+    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset | None]:
+        if not partitions:
+            return {}
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in partitions])
+        future = self._ask(self._admin.list_consumer_group_offsets, request, require_stable=True)
+        places = self._await_offsets(future, f"read the offsets of group {group}", group, "Describe")
+        return {_partition(at): Offset(at.offset, at.metadata or "") if at.offset >= 0 else None for at in places}
+
+    def set_offsets(self, group: str, offsets: Mapping[Partition, Offset]) -> None:
+        if offsets:
+            places = [TopicPartition(*partition, *offset) for partition, offset in offsets.items()]
+            future = self._ask(self._admin.alter_consumer_group_offsets, ConsumerGroupTopicPartitions(group, places))
+            self._await_offsets(future, f"set the offsets of group {group}", group, "Read")
+
+    def group_members(self, group: str) -> list[str]:
+        future = self._ask(self._admin.describe_consumer_groups, group)
+        action = f"describe group {group}"
+        found = self._await(future, action, KafkaError.GROUP_ID_NOT_FOUND, group=f"Describe on group {group}")
+        return [f"{member.member_id} at {member.host.lstrip('/')}" for member in found.members] if found else []
+
+    def delete_group(self, group: str) -> None:
+        future = self._ask(self._admin.delete_consumer_groups, group)
+        self._await(future, f"delete group {group}", KafkaError.GROUP_ID_NOT_FOUND, group=f"Delete on group {group}")
+
+    def close(self) -> None:
+        self._admin = None
+
+    def _list_offsets(self, specs: Mapping[Partition, object], stable: bool = False) -> dict[Partition, int]:
+        request = {TopicPartition(*partition): spec for partition, spec in specs.items()}
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        futures = (
+            self._admin.list_offsets(request, isolation_level=level, request_timeout=CALL_TIMEOUT) if specs else {}
+        )
+        offsets = {}
+        for place, future in futures.items():
+            partition, permission = _partition(place), f"Describe on topic {place.topic}"
+            try:
+                offsets[partition] = self._await(future, f"list the offsets of {partition}", topic=permission).offset
+            except RetriableError:
+                # "No leaders" is also all that librdkafka says of a topic that is missing or hidden.
+                if future.exception().args[0].code() == KafkaError._NOENT and not self._exists(partition):
+                    raise UnknownTopicError(f"partition {partition} does not exist") from None
+                raise
+        return offsets
+
+    def _exists(self, partition: Partition) -> bool:
+        return any(partition.partition < topic.partitions for topic in self.topics([partition.topic]).values())
+
+    def _await_leaders(self, name: str, at_least: int) -> None:
+        """The controller answers before the brokers have heard."""
+
+        def has_leaders() -> bool:
+            topic = self.topics([name]).get(name)
+            if topic is None or topic.partitions < at_least:
+                return False
+            return bool(self.end_offsets([Partition(name, index) for index in range(topic.partitions)]))
+
+        self._until(has_leaders, f"topic {name} has no leaders yet")
+
+    def _until(self, condition: Callable[[], bool], complaint: str) -> None:
+        deadline = time.monotonic() + CALL_TIMEOUT
+        while time.monotonic() < deadline:
+            with suppress(RetriableError, UnknownTopicError):
+                if condition():
+                    return
+            time.sleep(_POLL_INTERVAL)
+        raise RetriableError(complaint)
+
+    def _ask(self, call: Callable[..., Mapping[object, Future[Any]]], item: object, **options: object) -> Future[Any]:
+        (future,) = call([item], request_timeout=CALL_TIMEOUT, **options).values()
+        return future
+
+    def _await(self, future: Future[Any], action: str, harmless: int | None = None, **permissions: str) -> Any:
+        """The answer, or None after the harmless error."""
+        with self._diagnosis.doing(action, **permissions):
+            self._admin.poll(0)
+            while not wait([future], _POLL_INTERVAL).done:
+                self._admin.poll(0)
+                self._diagnosis.check_credentials()
+            error = future.exception()
+            if isinstance(error, KafkaException) and error.args[0].code() == harmless:
+                return None
+            return future.result()
+
+    def _await_offsets(self, future: Future[Any], action: str, group: str, operation: str) -> Iterable[TopicPartition]:
+        on_group = f"{operation} on group {group}"
+        places: list[TopicPartition] = self._await(future, action, group=on_group).topic_partitions
+        for place in places:
+            if place.error:
+                on_topic = f"{operation} on topic {place.topic}"
+                raise self._diagnosis.classify(place.error, action, group=on_group, topic=on_topic)
+        return places
+
+
+def _partition(place: TopicPartition) -> Partition:
+    return Partition(place.topic, place.partition)

@@ -1,0 +1,173 @@
+"""Readers in and out of a group. Messages become columns with no Python statement run per message."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from typing import Any, Literal
+
+import confluent_kafka
+import numpy as np
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from connectors.errors import DeniedError, FatalError
+from connectors.interface import Fetched, Membership, Partition, Rebalance
+from connectors.kafka import membership
+from connectors.kafka.diagnosis import Diagnosis
+from connectors.kafka.properties import Properties
+from connectors.messages import NO_TIMESTAMP, Headers, Messages
+
+_MOST_MESSAGES = 1_000_000
+_METADATA_TIMEOUT = 1.0
+# The fetcher recovers from these by itself. From the others it would skip messages, or ask again for ever.
+_PASSING = {KafkaError._MAX_POLL_EXCEEDED, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID}
+
+logger = logging.getLogger("connectors.kafka")
+
+
+class KafkaReader:
+    def __init__(self, properties: Properties, diagnosis: Diagnosis) -> None:
+        self._group = str(properties["group.id"])
+        self._diagnosis = diagnosis
+        self._client = diagnosis.create(confluent_kafka.Consumer, properties)
+        self._assigned: set[Partition] = set()
+        self._started: set[Partition] = set()
+        self._rebalances: list[Rebalance] = []
+
+    def start(self, partition: Partition, offset: int) -> None:
+        with self._diagnosis.doing(f"start reading {partition}"):
+            self._unassign(partition)
+            self._client.incremental_assign([TopicPartition(*partition, offset)])
+        self._assigned.add(partition)
+        self._started.add(partition)
+
+    def stop(self, partition: Partition) -> None:
+        self._started.discard(partition)
+        with self._diagnosis.doing(f"stop reading {partition}"):
+            self._unassign(partition)
+
+    def consume(self, limit: int, timeout: float) -> Fetched:
+        self._diagnosis.check_credentials()
+        with self._diagnosis.doing("consume"):
+            received = self._client.consume(min(limit, _MOST_MESSAGES), max(timeout, 0.0))
+        fetched = Fetched(rebalances=self._rebalances)
+        self._rebalances = []
+        if any(map(Message.error, received)):
+            for notice in filter(Message.error, received):
+                self._heed(notice, fetched)
+            received = [message for message in received if not message.error()]
+        for partition, messages in _by_partition(received).items():
+            if partition in self._started:
+                batch = _columns(partition, messages)
+                fetched.batches.append(batch)
+                fetched.positions[partition] = max(fetched.positions.get(partition, 0), int(batch.offsets[-1]) + 1)
+        self._started.difference_update(fetched.out_of_range)
+        return fetched
+
+    def known_end(self, partition: Partition) -> int | None:
+        _, end = self._client.get_watermark_offsets(TopicPartition(*partition), cached=True)
+        return end if end >= 0 else None
+
+    def close(self) -> None:
+        with self._diagnosis.doing("close a consumer"):
+            self._client.close()
+
+    def _unassign(self, partition: Partition) -> None:
+        if partition in self._assigned:
+            self._assigned.remove(partition)
+            self._client.incremental_unassign([TopicPartition(*partition)])
+
+    def _heed(self, notice: Any, fetched: Fetched) -> None:
+        error, partition = notice.error(), Partition(notice.topic(), notice.partition())
+        if error.code() == KafkaError._PARTITION_EOF:
+            if partition in self._started:
+                fetched.positions[partition] = notice.offset()
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            if partition in self._started:
+                fetched.out_of_range.append(partition)
+        else:
+            source = f"topic {partition.topic}" if partition.topic else f"group {self._group}"
+            failure = self._diagnosis.classify(
+                error, f"read from {source}", topic=f"Read on {source}", group=f"Read on group {self._group}"
+            )
+            if isinstance(failure, DeniedError) or (isinstance(failure, FatalError) and error.code() not in _PASSING):
+                raise failure
+            logger.warning("%s", failure)
+            if error.code() == KafkaError._UNKNOWN_PARTITION:
+                # The topic may have grown since this client last asked.
+                with suppress(KafkaException):
+                    self._client.list_topics(partition.topic, _METADATA_TIMEOUT)
+
+
+class KafkaConsumer(KafkaReader):
+    def __init__(self, properties: Properties, diagnosis: Diagnosis, topics: Sequence[str]) -> None:
+        super().__init__(properties, diagnosis)
+        with diagnosis.doing(f"subscribe to {', '.join(topics)}"):
+            self._client.subscribe(
+                list(topics),
+                on_assign=partial(self._on_rebalance, "assigned"),
+                on_revoke=partial(self._on_rebalance, "revoked"),
+                on_lost=partial(self._on_rebalance, "lost"),
+            )
+
+    def start(self, partition: Partition, offset: int) -> None:
+        if partition not in self._assigned:
+            raise FatalError(f"Could not start reading {partition}: it is not assigned to this consumer")
+        place = TopicPartition(*partition, offset)
+        with self._diagnosis.doing(f"start reading {partition}"):
+            try:
+                self._client.seek(place)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError._STATE:
+                    raise
+                # Once out of range, a partition refuses `seek` until it is assigned again.
+                super().start(partition, offset)
+            self._client.resume([place])
+        self._started.add(partition)
+
+    def stop(self, partition: Partition) -> None:
+        if partition in self._started:
+            self._started.remove(partition)
+            with self._diagnosis.doing(f"stop reading {partition}"):
+                self._client.pause([TopicPartition(*partition)])
+
+    def membership(self) -> Membership:
+        with self._diagnosis.doing("read the group's metadata"):
+            return membership.decode(self._client.consumer_group_metadata())
+
+    def _on_rebalance(
+        self, kind: Literal["assigned", "revoked", "lost"], client: Any, places: list[TopicPartition]
+    ) -> None:
+        partitions = sorted(Partition(place.topic, place.partition) for place in places)
+        self._started.difference_update(partitions)
+        if kind == "assigned":
+            # Any absolute offset will do. A logical one is looked up, and the late answer can undo a `seek`.
+            client.incremental_assign([TopicPartition(*partition, 0) for partition in partitions])
+            client.pause(places)
+            self._assigned.update(partitions)
+        else:
+            self._assigned.difference_update(partitions)
+        if partitions:
+            self._rebalances.append(Rebalance(kind, partitions))
+
+
+def _by_partition(received: list[Any]) -> dict[Partition, list[Any]]:
+    # Messages arrive in runs of one partition each, so this loops over runs.
+    partitions: dict[Partition, list[Any]] = {}
+    for topic, of_topic in groupby(received, Message.topic):
+        for index, run in groupby(of_topic, Message.partition):
+            partitions.setdefault(Partition(topic, index), []).extend(run)  # type: ignore[arg-type]
+    return partitions
+
+
+def _columns(partition: Partition, messages: list[Any]) -> Messages:
+    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+    timestamps = np.fromiter([message.timestamp()[1] for message in messages], np.int64, len(messages))
+    timestamps[timestamps < 0] = NO_TIMESTAMP
+    keys, values = list(map(Message.key, messages)), list(map(Message.value, messages))
+    return Messages(*partition, offsets, timestamps, keys, values, partial(_headers, messages))
+
+
+def _headers(messages: list[Any], position: int) -> Headers:
+    return messages[position].headers() or ()

@@ -1,0 +1,133 @@
+"""The transactional producer."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from itertools import repeat
+from operator import length_hint
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from connectors.errors import AbortableError, RefusedError
+from connectors.interface import Membership, Offset, Partition
+from connectors.kafka.diagnosis import CALL_TIMEOUT, Diagnosis
+from connectors.kafka.membership import encode
+from connectors.kafka.properties import Properties
+from connectors.messages import Headers
+
+_ANY_PARTITION = -1
+_QUEUE_WAIT = 0.01
+
+
+class KafkaProducer:
+    def __init__(self, properties: Properties, diagnosis: Diagnosis) -> None:
+        self._id = properties["transactional.id"]
+        self._diagnosis = diagnosis
+        self._client: Any = diagnosis.create(confluent_kafka.Producer, properties)
+        self._topics: set[str] = set()
+
+    def initialize(self) -> None:
+        with self._doing("start a transactional producer"):
+            try:
+                self._client.init_transactions(CALL_TIMEOUT)
+            finally:
+                # Hear why, if the cause was a connection.
+                self._client.poll(0)
+
+    def begin(self) -> None:
+        self._topics.clear()
+        with self._doing("begin a transaction"):
+            self._client.begin_transaction()
+
+    def produce(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        *,
+        partition: int | None = None,
+        headers: Sequence[Headers] | None = None,
+        timestamps: Sequence[int] | None = None,
+    ) -> None:
+        self._topics.add(topic)
+        index = _ANY_PARTITION if partition is None else partition
+        # Kafka writes "no timestamp" as -1, and librdkafka takes 0 for "now".
+        times = None if timestamps is None else [max(int(timestamp), -1) for timestamp in timestamps]
+        done, refreshed = 0, False
+        while done < len(values):
+            pending = iter(values[done:])
+            try:
+                self._queue(topic, index, pending, keys[done:], headers and headers[done:], times and times[done:])
+                return
+            except BufferError:
+                with self._doing(f"write to {topic}"):
+                    self._client.poll(_QUEUE_WAIT)
+            except KafkaException as exception:
+                error = exception.args[0]
+                if error.code() != KafkaError._UNKNOWN_PARTITION or refreshed:
+                    raise self._refusal(error, topic) from None
+                # The topic may have grown since this client last asked.
+                refreshed = True
+                with suppress(KafkaException):
+                    self._client.list_topics(topic, CALL_TIMEOUT)
+            done = len(values) - length_hint(pending) - 1
+
+    def send_offsets(self, offsets: Mapping[Partition, Offset], membership: Membership) -> None:
+        places = [TopicPartition(*partition, *offset) for partition, offset in offsets.items()]
+        with self._doing("flush a transaction"):
+            if self._client.flush(CALL_TIMEOUT):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "messages are still unacknowledged"))
+        with self._doing("add offsets to a transaction", group=f"Read on group {membership.group}"):
+            self._client.send_offsets_to_transaction(places, encode(membership), CALL_TIMEOUT)
+
+    def commit(self) -> None:
+        with self._doing("commit a transaction"):
+            self._client.commit_transaction(CALL_TIMEOUT)
+
+    def abort(self) -> None:
+        with self._doing("abort a transaction"):
+            self._client.abort_transaction(CALL_TIMEOUT)
+
+    def close(self) -> None:
+        if self._client is not None:
+            # Closing flushes, which would wait for a broker that may be gone.
+            with suppress(KafkaException):
+                self._client.purge()
+                self._client.close()
+            self._client = None
+
+    def _queue(
+        self,
+        topic: str,
+        partition: int,
+        values: Iterable[bytes | None],
+        keys: Sequence[bytes | None],
+        headers: Sequence[Headers] | None,
+        timestamps: Sequence[int] | None,
+    ) -> None:
+        # Positional arguments through `map` cost less than a loop, and half of what `produce_batch` does.
+        columns: list[Iterable[object]] = [repeat(topic), values, keys, repeat(partition)]
+        if headers or timestamps:
+            columns += [repeat(None), repeat(None), timestamps or repeat(0)]
+        if headers:
+            columns.append(map(list, headers))
+        any(map(self._client.produce, *columns))
+
+    def _refusal(self, error: KafkaError, topic: str) -> Exception:
+        if error.code() in (KafkaError._STATE, KafkaError._FATAL):
+            # The transaction failed in the background. Polling logs why, and raises the cause if it is fatal.
+            with self._doing(f"write to {topic}"):
+                self._client.poll(0)
+            return AbortableError(f"Could not write to {topic}: the transaction has already failed")
+        if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return self._diagnosis.classify(error, f"write to {topic}", topic=f"Write on topic {topic}")
+        return RefusedError(f"Could not write to {topic}: {error.str()}")
+
+    def _doing(self, action: str, **permissions: str) -> AbstractContextManager[None]:
+        return self._diagnosis.doing(
+            action,
+            topic=f"Write on topics {', '.join(sorted(self._topics))}, and Read on the input topics",
+            transactional_id=f"Write on transactional id {self._id}",
+            **permissions,
+        )
