@@ -1,0 +1,86 @@
+"""Pipelines ready to run, built once from the config or from what a log declares."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from detector.errors import UnsafeError
+from detector.events.records import RecordEncoder
+from detector.scoring import Scorer
+from detector.settings import PipelineSettings
+from detector.streams.entries import Declaration
+
+
+class Build(NamedTuple):
+    scorer: Scorer
+    settings: PipelineSettings
+    encoder: RecordEncoder
+    declaration: Declaration
+
+
+class CannotBuild(UnsafeError):
+    """This release cannot run a pipeline as a log declares it."""
+
+
+class Builds:
+    """A scorer holds no stream, so all partitions share one for each version of a pipeline's settings."""
+
+    def __init__(self, pipelines: Iterable[PipelineSettings], input_topics: Sequence[str]) -> None:
+        self._input_topics = input_topics
+        self.configured = [self._build(settings, settings.start_snapshot) for settings in pipelines]
+        self._cache = {(each.declaration.settings, each.declaration.start_from): each for each in self.configured}
+
+    def declared(self, declaration: Declaration) -> Build:
+        key = declaration.settings, declaration.start_from
+        way_out = f"Run the release that wrote it, or raise its `version` above {declaration.version} to start afresh."
+        if key not in self._cache:
+            try:
+                settings = PipelineSettings.model_validate_json(declaration.settings)
+                self._cache[key] = self._build(settings, declaration.start_from)
+            except (ValueError, ImportError) as error:
+                raise CannotBuild(
+                    f'pipeline "{declaration.name}" cannot be built as its state log declares it: {error}. {way_out}'
+                ) from None
+        build = self._cache[key]
+        if build.declaration.layout != declaration.layout:
+            raise CannotBuild(
+                f'the steps of pipeline "{declaration.name}" now lay their state out otherwise. {way_out}'
+            )
+        return build
+
+    def _build(self, settings: PipelineSettings, start_from: bytes | None) -> Build:
+        scorer = Scorer(settings, start_from)
+        declaration = Declaration(
+            settings.name,
+            settings.version,
+            fingerprint=_canonical(settings.fingerprint()),
+            settings=settings.model_dump_json(),
+            start_from=start_from,
+            layout=scorer.layout,
+            revisions=_canonical(scorer.revisions),
+        )
+        return Build(scorer, settings, RecordEncoder(scorer, self._input_topics), declaration)
+
+
+def digest(fingerprint: str | Mapping[str, Any]) -> str:
+    """A fingerprint, short enough for every commit to repeat."""
+    text = fingerprint if isinstance(fingerprint, str) else _canonical(fingerprint)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def differences(logged: Declaration, settings: PipelineSettings) -> str:
+    """How the config's fingerprint differs from the logged one, for a person to read."""
+    old, new = json.loads(logged.fingerprint), json.loads(_canonical(settings.fingerprint()))
+    changed = [name for name in old if name in new and old[name] != new[name]]
+    # Other features or steps bring other settings with them, which would only bury the cause.
+    names = changed or sorted(old.keys() ^ new.keys())
+    return "; ".join(f"{name} was {_shown(old.get(name))} and is now {_shown(new.get(name))}" for name in names)
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _canonical(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -1,0 +1,45 @@
+"""The time by which idle streams expire: read from the events, and hard for one sender to push forward."""
+
+from collections.abc import Sequence
+from typing import Final
+from zlib import crc32
+
+import numpy as np
+
+from connectors.messages import NO_TIMESTAMP
+from detector.streams.entries import ClockState
+from detector.streams.table import Ints, Key
+
+# The clock reads in steps of this fraction of the time to live, so expiry cuts a batch only so often.
+STEPS_PER_TTL: Final = 32
+
+
+def speakers_of(keys: Sequence[Key]) -> Ints:
+    """A number for each key. The clock only asks whether two neighbours differ."""
+    return np.fromiter(map(crc32, [key or b"" for key in keys]), np.int64, len(keys))
+
+
+def advance(clock: ClockState, timestamps: Ints, speakers: Ints, ttl: int) -> tuple[ClockState, Ints]:
+    """The clock after these events, and its reading at each. Times are in milliseconds.
+
+    A time is believed once two events in a row have reached it. If both have one key, the clock gains no more than
+    has passed for that key since another spoke, so a host whose calendar is years ahead expires nobody.
+    """
+    started, now, previous, last_speaker, lead = clock.started, clock.now, clock.previous, clock.speaker, clock.lead
+    step = max(ttl // STEPS_PER_TTL, 1)
+    readings = []
+    for timestamp, speaker in zip(timestamps.tolist(), speakers.tolist(), strict=True):
+        if timestamp != NO_TIMESTAMP:
+            believed = (timestamp if timestamp < previous else previous) - (lead if speaker == last_speaker else 0)
+            if believed > now:
+                if now == NO_TIMESTAMP:
+                    started = believed - believed % step
+                now = believed
+            if speaker != last_speaker:
+                lead = timestamp - now if timestamp > now != NO_TIMESTAMP else 0
+                last_speaker = speaker
+            previous = timestamp
+        readings.append(now)
+    times = np.array(readings, np.int64)
+    times -= np.where(times == NO_TIMESTAMP, 0, times % step)
+    return ClockState(started, now, previous, last_speaker, lead), times

@@ -1,0 +1,125 @@
+"""Where streams live: one row of bytes each, packed densely into slabs."""
+
+import mmap
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import repeat
+from typing import Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+Key = bytes | None
+Ints = NDArray[np.int64]
+
+ABSENT: Final = -1
+CACHE_LINE: Final = 64
+HUGE_PAGE: Final = 2 << 20
+SLAB_BYTES: Final = 2 * HUGE_PAGE
+# A stream's key object, its entry in the index and its columns.
+OVERHEAD_BYTES: Final = 256
+
+
+class StreamTable:
+    """Rows 0 to len - 1 are in use. Removing one moves the last into its place, so memory follows the count."""
+
+    def __init__(self, row_bytes: int) -> None:
+        self.row_bytes = row_bytes
+        self.keys: list[Key] = []
+        self._index: dict[Key, int] = {}
+        self._key_bytes = 0
+        self._stride = _round_up(max(row_bytes, 1), CACHE_LINE)
+        self._slab_bytes = _round_up(max(SLAB_BYTES, 8 * self._stride), HUGE_PAGE)
+        self._slab_rows = self._slab_bytes // self._stride
+        self._slabs: list[NDArray[np.uint8]] = []
+        self._columns = np.zeros((4, 0), np.int64)
+        self._view_columns()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def stream_bytes(self) -> int:
+        """What one more stream costs, but for its key."""
+        return self._stride + OVERHEAD_BYTES
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * self.stream_bytes + self._key_bytes
+
+    def find(self, key: Key) -> int:
+        return self._index.get(key, ABSENT)
+
+    def find_all(self, keys: Sequence[object]) -> Ints:
+        return np.fromiter(map(self._index.get, keys, repeat(ABSENT)), np.int64, len(keys))  # type: ignore[arg-type]
+
+    def state(self, row: int) -> NDArray[np.uint8]:
+        slab, place = divmod(row, self._slab_rows)
+        return self._slabs[slab][place]  # type: ignore[no-any-return]
+
+    def add(self, keys: Sequence[Key], initial: NDArray[np.uint8]) -> Ints:
+        """Give each new key a row that holds `initial`. Its other columns are the caller's to fill."""
+        start, stop = len(self), len(self) + len(keys)
+        if stop > self._columns.shape[1]:
+            self._resize_columns(2 * stop)
+        row = start
+        while row < stop:
+            slab, place = divmod(row, self._slab_rows)
+            if slab == len(self._slabs):
+                self._slabs.append(self._new_slab())
+            states = self._slabs[slab][place : place + stop - row]
+            states[:] = initial
+            self._columns[0, row : row + len(states)] = states.ctypes.data + self._stride * np.arange(len(states))
+            row += len(states)
+        self.keys += keys
+        self._index.update(zip(keys, range(start, stop), strict=True))
+        self._key_bytes += sum(map(len, filter(None, keys)))
+        self._view_columns()
+        return np.arange(start, stop)
+
+    def remove(self, rows: Iterable[int]) -> None:
+        # From the top down, so that no row yet to be removed has moved.
+        for row in sorted(rows, reverse=True):
+            key, last = self.keys[row], len(self) - 1
+            del self._index[key]
+            self._key_bytes -= len(key or b"")
+            moved = self.keys.pop()
+            if row != last:
+                self.keys[row] = moved
+                self._index[moved] = row
+                self.state(row)[:] = self.state(last)
+                self._columns[1:, row] = self._columns[1:, last]
+        del self._slabs[-(-len(self) // self._slab_rows) :]
+        if 8 * len(self) < self._columns.shape[1]:
+            self._resize_columns(2 * len(self))
+            self._index = dict(self._index.items())  # A dict never gives memory back.
+        self._view_columns()
+
+    def _view_columns(self) -> None:
+        used = self._columns[:, : len(self)]
+        self.addresses: Ints = used[0]
+        self.ids: Ints = used[1]
+        """What the log calls each stream."""
+        self.active: Ints = used[2]
+        """The event clock at each stream's last event."""
+        self.bases: Ints = used[3]
+        """The checkpoint from which the log can rebuild each stream."""
+
+    def _resize_columns(self, capacity: int) -> None:
+        columns = np.zeros((len(self._columns), capacity), np.int64)
+        columns[:, : len(self)] = self._columns[:, : len(self)]
+        self._columns = columns
+
+    def _new_slab(self) -> NDArray[np.uint8]:
+        # Straight from the kernel: untouched pages cost nothing, and a freed slab really is returned.
+        memory = mmap.mmap(-1, self._slab_bytes, access=mmap.ACCESS_COPY)
+        if self._slabs:
+            # Many streams are visited in no order, which huge pages make cheaper. Few are not worth 2 MB.
+            with suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+        slab = np.frombuffer(memory, np.uint8, self._slab_rows * self._stride)
+        return slab.reshape(self._slab_rows, self._stride)[:, : self.row_bytes]
+
+
+def _round_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
