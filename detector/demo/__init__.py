@@ -1,0 +1,1 @@
+"""A generated fleet, and the demonstration that runs it through the worker."""
