@@ -26,7 +26,15 @@ def number_or_nan(value: Any) -> float:
     return number
 
 
+def _columns_of(events: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(name for event in events for name in event)
+    return {name: [event.get(name) for event in events] for name in names}
+
+
 def read_table(rows: Any) -> Table:
+    """An array, a frame, a mapping of columns, or a list of events."""
+    if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
+        rows = _columns_of(rows)
     labels = list(rows) if isinstance(rows, Mapping) else list(getattr(rows, "columns", ()))
     values = np.asarray(list(rows.values()) if isinstance(rows, Mapping) else rows)
     if values.dtype.kind not in "fiub":

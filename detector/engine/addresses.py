@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.engine.layout import STATE
 from detector.fields import Bytes, Component, Vector
 
 C = TypeVar("C", bound=Component)
@@ -35,6 +36,10 @@ def prefetch_at(address: int) -> None:
 
 def context_of(component: Component) -> int:
     return address_of(component._values["event_time"])
+
+
+def state_of(component: Component) -> int:
+    return address_of(component._values[STATE])
 
 
 def moved_to(component: C, address: int) -> C:

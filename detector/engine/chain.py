@@ -87,6 +87,15 @@ class Chain(Component):
                 return status if status == NOT_READY else status | step << STEP_SHIFT
         return DONE
 
+    def score(self, row: int) -> int:
+        return self.evaluate(row, EVALUATE_IF_READY)
+
+    def result(self) -> float:
+        return self.cells[self.results[0]]  # type: ignore[no-any-return]
+
+    def ask_model(self, operation: int, row: int) -> None:
+        self.ask(len(self.plan) - 1, operation, row)
+
     def learn(self, row: int, just_evaluated: bool) -> int:
         plan, saved = self.plan, address_of(self.saved)
         for step in range(len(plan)):

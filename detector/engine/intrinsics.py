@@ -82,6 +82,11 @@ def _context_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.ptrtoint(cgutils.create_struct_proxy(signature.args[0])(context, builder, args[0]).context, WORD)
 
 
+@_native(addresses.state_of, types.int64)
+def _state_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.ptrtoint(cgutils.create_struct_proxy(signature.args[0])(context, builder, args[0]).state, WORD)
+
+
 @_native(addresses.moved_to, None)
 def _moved_to(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     this = cgutils.create_struct_proxy(signature.args[0])(context, builder, args[0])

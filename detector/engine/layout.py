@@ -15,6 +15,7 @@ C = TypeVar("C", bound=Component)
 WORD = 8
 CACHE_LINE = 64
 MAX_STATE_BYTES = 256 << 20
+STATE = "all of the state"
 CONTEXT_WORDS = {"event_time": 0, "just_scored": 1}
 
 
@@ -95,7 +96,7 @@ class Layout:
         return memory
 
     def values(self, memory: Bytes, context: Bytes) -> dict[str, Any]:
-        values = self.shared | {name: place.within(memory) for name, place in self.places.items()}
+        values = self.shared | {STATE: memory} | {name: place.within(memory) for name, place in self.places.items()}
         for name, word in CONTEXT_WORDS.items():
             values[name] = np.ndarray((), declarations(self.cls)[name].dtype, context, word * WORD)
         return values | {name: inner.view(values[name], context) for name, inner in self.parts.items()}

@@ -73,7 +73,7 @@ class Wiring:
 
     def compile(self, state_offsets: Sequence[int]) -> None:
         """Make the plan, given where each step's state lies in a row."""
-        plan, saved = [], 0
+        plan, saved, self._entries = [], 0, []
         for step, layout, state, (x, out) in zip(self.steps, self.layouts, state_offsets, self._cells, strict=True):
             entry = EntryPoint(layout, operations.serve_model if step.is_model else operations.serve_transformer)
             self._entries.append(entry)

@@ -1,0 +1,63 @@
+"""Turn a run of anomalies into one incident, which opens once and resolves once."""
+
+from detector.fields import Component, learned, part
+from detector.scoring.results import NO_CHANGE, OPENED, RECOVERED
+
+
+class Run(Component):
+    """Events in a row, and whether they have lasted a count or a duration."""
+
+    events: int
+    milliseconds: float
+
+    length: int = learned()
+    since: float = learned()
+
+    def extend(self) -> None:
+        # The minimum, so that one wild timestamp cannot hold an alert back.
+        self.since = min(self.since, self.event_time) if self.length else self.event_time
+        self.length += 1
+
+    def has_lasted(self) -> bool:
+        in_time = self.milliseconds == 0 or self.event_time - self.since >= self.milliseconds
+        return self.length >= max(self.events, 1) and in_time
+
+    def end(self) -> None:
+        self.length, self.since = 0, 0.0
+
+
+class Incidents(Component):
+    open_after: tuple[int, float]
+    resolve_after: tuple[int, float]
+
+    is_open: bool = learned()
+    muted: bool = learned()
+    origin: int = learned()
+    offset: int = learned()
+    """With `origin`, the event that opened the latest incident."""
+    anomalous: Run = part()
+    normal: Run = part()
+
+    def prepare(self) -> None:
+        self.anomalous, self.normal = Run(*self.open_after), Run(*self.resolve_after)
+
+    def follow(self, anomaly: bool, origin: int, offset: int) -> int:
+        if anomaly:
+            self.normal.end()
+            self.anomalous.extend()
+            if not self.is_open and not self.muted and self.anomalous.has_lasted():
+                self.is_open, self.origin, self.offset = True, origin, offset
+                return OPENED
+            return NO_CHANGE
+        self.anomalous.end()
+        if self.is_open:
+            self.normal.extend()
+            if self.normal.has_lasted():
+                self.close()
+                return RECOVERED
+        return NO_CHANGE
+
+    def close(self) -> None:
+        self.is_open = False
+        self.normal.end()
+        self.anomalous.end()
