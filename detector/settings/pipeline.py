@@ -34,8 +34,8 @@ _THRESHOLD_KINDS = ("false_alarm_rate", "quantile", "value")
 class Threshold(Section):
     """Where a stream's scores turn into anomalies."""
 
-    kind: Literal["false_alarm_rate", "quantile", "value", "model"] = "false_alarm_rate"
-    level: Number = 1e-4
+    kind: Literal["false_alarm_rate", "quantile", "value", "model"]
+    level: Number
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -115,12 +115,12 @@ class PipelineSettings(Section):
     features: Annotated[tuple[Feature, ...], Field(min_length=1), BeforeValidator(list_features)]
     """A list of paths, or a mapping from name to path or to options."""
     steps: Annotated[OneOrMore[StepSettings], Field(min_length=1)] = Field(
-        default_factory=lambda: (StepSettings(name="auto"),)
+        default_factory=lambda: (StepSettings(name="auto", parameters={}),)
     )
     """Transformers, then one model. Default [auto]."""
-    where: Conditions = {}
+    where: Conditions = Field(default_factory=dict)
     """Take only events in which every path has its value, matches its glob, or one of its list."""
-    unless: Conditions = {}
+    unless: Conditions = Field(default_factory=dict)
     """Leave out events in which every path matches."""
     key: OneOrMore[PathText] = ()
     """The paths whose values tell streams apart. Default: the Kafka key."""
@@ -135,7 +135,7 @@ class PipelineSettings(Section):
     start_from: str | None = None
     """A snapshot file that every new stream begins with, relative to the config."""
     start_snapshot: bytes | None = Field(None, exclude=True, repr=False)
-    threshold: Threshold = Field(default_factory=Threshold)
+    threshold: Threshold = Field(default_factory=lambda: Threshold(kind="false_alarm_rate", level=1e-4))
     """Default {false_alarm_rate: 1e-4}."""
     learn: Literal["all", "normal"] = "all"
     """With `normal`, anomalies are not learned until they have lasted adapt_after."""

@@ -76,7 +76,7 @@ def _steps_from(pipeline: PipelineSettings, start: bytes) -> tuple[list[StepSett
                 given.append((each.step_class, each.checked_parameters()))
     with _at("start_from"):
         steps = snapshot.steps_from(start, given or None)
-    named = pipeline.steps if given else [StepSettings(name=step.yaml_name) for step in steps]
+    named = pipeline.steps if given else [StepSettings(name=step.yaml_name, parameters={}) for step in steps]
     return [each.with_parameters_of(step) for each, step in zip(named, steps, strict=True)], steps
 
 

@@ -26,14 +26,14 @@ class StepSettings(Section):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     name: str
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any]
 
     @classmethod
     def expand(cls, given: Any) -> Any:
         if isinstance(given, StepSettings) or (isinstance(given, dict) and given.keys() == {"name", "parameters"}):
             return given
         if isinstance(given, str):
-            return {"name": given}
+            return {"name": given, "parameters": {}}
         if not isinstance(given, dict) or len(given) != 1:
             raise ValueError("expected a step's name, or `name: {parameter: value}`. Indent parameters under the name.")
         [(name, parameters)] = given.items()

@@ -1,0 +1,118 @@
+"""The part of a message that a config reads, as msgspec structs. The parser skips all the rest."""
+
+import math
+import re
+import struct
+from collections.abc import Iterable, Sequence
+from itertools import chain, starmap
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.events.numbers import Numeric, to_number
+from detector.events.paths import Steps
+
+_NOT_FOR_STRUCTS = re.compile(r'[\\"\x00-\x1f\ud800-\udfff]')
+_to_msgpack = msgspec.msgpack.Encoder(enc_hook=float).encode
+
+
+def descend(value: Any, steps: Steps) -> Any:
+    """What lies along these steps in a plain document, or None."""
+    for step in steps:
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+        else:
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+    return value
+
+
+class Leaf:
+    """A place whose value is kept: as a number if nothing else is wanted of it, else as it is."""
+
+    def __init__(self, is_number: bool) -> None:
+        self.is_number = is_number
+        self.annotation: Any = Numeric if is_number else Any
+        self.blank: Any = math.nan if is_number else None
+
+    def fill(self, value: Any) -> Any:
+        return to_number(value) if self.is_number else value
+
+
+class Branch:
+    """An object or array of which only some entries are kept, in a struct."""
+
+    def __init__(self, children: "dict[Any, Leaf | Branch]") -> None:
+        self.is_array = any(isinstance(step, int) for step in children)
+        if self.is_array:
+            children = {index: children.get(index) or Leaf(False) for index in range(max(children) + 1)}
+        self.children = children
+        self.attributes = {step: f"f{position}" for position, step in enumerate(children)}
+        self.struct: Any = msgspec.defstruct(
+            "Fields",
+            [(self.attributes[step], child.annotation, child.blank) for step, child in children.items()],
+            rename=None if self.is_array else {attribute: step for step, attribute in self.attributes.items()},
+            array_like=self.is_array,
+            frozen=True,
+            gc=False,
+        )
+        self.annotation: Any = self.struct | None
+        self.blank: Any = self.struct()
+        self.numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
+        self._packed = np.dtype([("", "f8")] * len(self.numbers))
+        self._wire = self._wire_format() if children and len(self.numbers) == len(children) else None
+
+    def fill(self, value: Any) -> Any:
+        """The struct for any plain value. Much slower than msgspec, but nothing is the wrong type for it."""
+        if not isinstance(value, list if self.is_array else dict):
+            return self.blank
+        entries = dict(zip(self.children, value, strict=False)) if self.is_array else value
+        return self.struct(*[child.fill(entries.get(step)) for step, child in self.children.items()])
+
+    def matrix(self, structs: Sequence[Any]) -> NDArray[np.float64]:
+        """The `numbers` of these structs, a row for each."""
+        count, width = len(structs), len(self.numbers)
+        if self._wire is not None:
+            # In MessagePack every float takes nine bytes, so a list of these structs is an array of fixed records.
+            # A null or a boolean is shorter, which leaves the whole too short.
+            encoded = _to_msgpack(structs)
+            start = 1 if count < 16 else 3 if count < 65_536 else 5
+            if len(encoded) == start + count * self._wire.itemsize:
+                records = np.frombuffer(encoded, self._wire, offset=start)
+                return records.astype(self._packed).view(np.float64).reshape(count, width)
+        get = attrgetter(*[self.attributes[step] for step in self.numbers])
+        if width == 1:
+            return np.fromiter(map(get, structs), np.float64, count).reshape(count, 1)
+        try:
+            packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, map(get, structs)))
+            return np.frombuffer(packed).reshape(count, width)
+        except struct.error:  # a null, which numpy reads as NaN
+            return np.fromiter(chain.from_iterable(map(get, structs)), np.float64, count * width).reshape(count, width)
+
+    def _wire_format(self) -> np.dtype[Any]:
+        entries = [9 if self.is_array else len(_to_msgpack(step)) + 9 for step in self.children]
+        size = len(_to_msgpack(self.blank))
+        offsets = size - sum(entries) + np.cumsum(entries) - 8
+        formats = [">f8"] * len(entries)
+        return np.dtype(
+            {"names": self._packed.names, "formats": formats, "offsets": offsets.tolist(), "itemsize": size}
+        )  # type: ignore[call-overload,no-any-return]
+
+
+def shape_of(numbers: Iterable[Steps], values: Iterable[Steps]) -> Leaf | Branch:
+    """The tree that keeps these places."""
+    return _node(dict.fromkeys(numbers, True) | dict.fromkeys(values, False))
+
+
+def _node(wanted: dict[Steps, bool]) -> Leaf | Branch:
+    if () in wanted:
+        return Leaf(is_number=len(wanted) == 1 and wanted[()])
+    below: dict[str | int, dict[Steps, bool]] = {}
+    for steps, is_number in wanted.items():
+        below.setdefault(steps[0], {})[steps[1:]] = is_number
+    names = [step for step in below if isinstance(step, str)]
+    if 0 < len(names) < len(below) or any(map(_NOT_FOR_STRUCTS.search, names)):
+        return Leaf(is_number=False)
+    return Branch({step: _node(rest) for step, rest in below.items()})
