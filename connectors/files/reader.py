@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import PurePath
+from typing import Literal
 
 from connectors.files.batch import Batch
 from connectors.files.header import HEAD_LINES, Header, find_header
@@ -53,6 +54,10 @@ class EventFile:
                 )
             every_column: Wanted = {(name,): NUMBER for name in self.header.names if name}
             self.table = Table(self.source, self.header, every_column if wanted is None else wanted, options)
+
+    @property
+    def message_format(self) -> Literal["json", "influx"]:
+        return "influx" if self.format is Format.INFLUX else "json"
 
     def batches(self) -> Iterator[Batch]:
         if self.table:

@@ -1,0 +1,54 @@
+"""What the commands that read a file share."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from connectors.files.options import DateOrder, DecimalMark, FileError, Format
+from detector.errors import ConfigError, DetectorError
+
+
+def _existing(path: str) -> str:
+    if path != "-" and (not Path(path).exists() or Path(path).is_dir()):
+        raise typer.BadParameter(f"there is no file {path}")
+    return path
+
+
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
+Events = Annotated[
+    str,
+    typer.Argument(metavar="FILE", callback=_existing, help="JSON Lines, CSV or line protocol; gzip too; - is stdin."),
+]
+Key = Annotated[str | None, typer.Option(metavar="FIELD", help="The field that stands for the Kafka key.")]
+DeadLetters = Annotated[Path | None, typer.Option(metavar="FILE", help="Write rejected events here, as JSON Lines.")]
+FormatOption = Annotated[Format | None, typer.Option("--format", help="Default: what the first lines look like.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding. Default: UTF-8.")]
+Decimal = Annotated[DecimalMark | None, typer.Option(help="A CSV's decimal mark, if its numbers leave that open.")]
+Dates = Annotated[DateOrder | None, typer.Option(help="How to read a CSV's 01/02/2024, if its dates leave that open.")]
+
+
+def keep_apart(inputs: list[Path], outputs: list[Path | None]) -> None:
+    """Refuse, before any work is done, to write over an input or into a missing folder."""
+    for output in filter(None, outputs):
+        if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+            raise ConfigError(f"{output} is also an input, and would be overwritten. Choose another name.")
+        if output.is_dir() or not output.parent.is_dir():
+            raise ConfigError(f"cannot write {output}: name a file in a folder that exists")
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Without this, the flush at exit would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except FileError as error:
+        raise DetectorError(str(error)) from error
+    except OSError as error:
+        raise DetectorError(f"cannot write {error.filename or 'the output'}: {error.strerror}") from error

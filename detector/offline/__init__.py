@@ -1,0 +1,1 @@
+"""The pipelines of a config over a file, with no Kafka."""

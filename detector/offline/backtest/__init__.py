@@ -1,0 +1,1 @@
+"""A scored file, summarised for a person."""

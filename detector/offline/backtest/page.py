@@ -1,0 +1,161 @@
+"""One HTML page that needs no script and no network. Every text of a user's passes through `escape`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.offline.backtest import charts
+from detector.offline.backtest.charts import Axis, Floats, Scale
+from detector.offline.backtest.history import History, Runs
+from detector.offline.backtest.summary import Fact, StreamSummary, Summary
+from detector.offline.wording import counted, printable
+
+FEATURES_UNFOLDED = 8
+INCIDENTS_LISTED = 50
+BARS = 90
+LEGEND = '<i class="threshold"></i>threshold<i class="dots"></i>anomaly<i class="incident"></i>incident'
+POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def render(source: str, notes: Sequence[str], summaries: Sequence[Summary]) -> str:
+    title = escape(printable(source))
+    style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    return "\n".join(
+        (
+            '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>Backtest of {title}</title><style>{style}</style></head>",
+            f"<body><h1><small>Backtest of</small> {title}</h1>",
+            *(f'<p class="warning">{escape(note)}</p>' for note in notes),
+            *(part for number, summary in enumerate(summaries) for part in _pipeline(summary, number)),
+            "</body></html>\n",
+        )
+    )
+
+
+def _pipeline(summary: Summary, number: int) -> Iterator[str]:
+    history = summary.history
+    yield f"<h2><small>Pipeline</small> {escape(history.settings.name)}</h2>"
+    yield _tiles(summary.facts) + _tiles(summary.accuracy)
+    if not history.keys:
+        return
+    if len(history.incidents.starts):
+        yield _incident_counts(history)
+    if len(history.keys) > 1:
+        rows = (
+            (
+                f'<a href="#stream-{number}-{row.stream}">{escape(row.key)}</a>',
+                *(f"{count:,}" for count in (row.incidents, row.anomalies, row.events)),
+                escape(row.cause),
+            )
+            for row in summary.noisiest
+        )
+        table = _table(("Stream", "Incidents", "Anomalies", "Events", "Mostly"), rows)
+        shown = f"The {len(summary.noisiest):,} noisiest of {len(history.keys):,} streams"
+        yield f'<details class="card"><summary>{shown}</summary>{table}</details>'
+    for row in summary.noisiest:
+        yield f'<section class="card" id="stream-{number}-{row.stream}">{"".join(_stream(history, row))}</section>'
+
+
+def _tiles(facts: list[Fact]) -> str:
+    tiles = "".join(f"<div><dt>{name}</dt><dd><b>{figure}</b>{note}</dd></div>" for name, figure, note in facts)
+    return f'<dl class="tiles">{tiles}</dl>' if facts else ""
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    body = "".join(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>" for cells in rows)
+    return f"<table><tr><th>{'</th><th>'.join(heads)}</th></tr>{body}</table>"
+
+
+def _places(history: History) -> NDArray[np.int64]:
+    return history.events["time" if history.timed else "offset"]
+
+
+def _incident_counts(history: History) -> str:
+    places = _places(history)
+    first, last = int(places.min()), int(places.max())
+    step = Axis(first, last, timed=history.timed).round_step(BARS)
+    first -= first % step
+    counts = np.bincount((places[history.incidents.starts] - first) // step, minlength=(last - first) // step + 1)
+    axis = Axis(first, first + len(counts) * step, timed=history.timed)
+    name = f"incidents per {_duration(step) if history.timed else counted(step, 'event')}"
+    chart = charts.chart(name, Scale(np.array([0.0, counts.max()])), charts.bars(axis, step, counts))
+    return f'<section class="card">{chart}{axis.ticks()}</section>'
+
+
+def _duration(milliseconds: int) -> str:
+    units = {"day": charts.DAY, "hour": charts.HOUR, "minute": charts.MINUTE, "second": charts.SECOND}
+    name = next(name for name, unit in units.items() if milliseconds >= unit)
+    return counted(milliseconds // units[name], name).removeprefix("1 ")
+
+
+def _stream(history: History, row: StreamSummary) -> Iterator[str]:
+    rows = history.rows(row.stream)
+    events, places, incidents = history.events[rows], _places(history)[rows], history.incidents.within(rows)
+    axis = Axis(int(places.min()), int(places.max()), timed=history.timed)
+    order = np.argsort(places, kind="stable")
+    columns = axis.place(places)
+
+    def shade(runs: Runs, style: str) -> str:
+        return charts.bands(columns[runs.starts], columns[runs.stops - 1], style)
+
+    shading = shade(incidents, "incident")
+
+    def plot(name: str, style: str, values: Floats, flagged: NDArray[np.bool_], limit: Floats | None = None) -> str:
+        scale = Scale(values) if limit is None else Scale(values, limit)
+        flags = order[flagged[order]]
+        shapes = shading + charts.line(columns[order], values[order], scale, style)
+        if limit is not None:
+            shapes += charts.line(columns[order], limit[order], scale, "threshold")
+        return charts.chart(name, scale, shapes + charts.dots(columns[flags], values[flags], scale), style)
+
+    anomalies = f"{row.anomalies:,} anomal{'y' if row.anomalies == 1 else 'ies'}"
+    yield f"<header><h3>{escape(row.key)}</h3>"
+    yield f"<p>{counted(row.incidents, 'incident')} · {anomalies} · {counted(row.events, 'event')}</p>"
+    yield f'<p class="legend">{LEGEND}</p></header>'
+    yield plot("score", "score", events["score"], events["anomaly"], events["threshold"])
+    if history.labelled:
+        yield charts.chart("labelled", Scale(), shade(history.labelled_periods.within(rows), "label"), "strip")
+    features = list(_features(history, rows))
+    plots = [plot(name, "feature", values, events["cause"] == i) for i, (name, values) in enumerate(features)]
+    if len(plots) > FEATURES_UNFOLDED:
+        blame = np.bincount(events["cause"][events["anomaly"]], minlength=len(plots))
+        plots = [plots[i] for i in np.argsort(-blame, kind="stable")]
+    yield "".join(plots[:FEATURES_UNFOLDED]) + axis.ticks()
+    if folded := plots[FEATURES_UNFOLDED:]:
+        yield f"<details><summary>{counted(len(folded), 'more feature')}</summary>"
+        yield "".join(folded) + axis.ticks() + "</details>"
+    if row.incidents:
+        yield _incident_list(events, places, incidents, axis, [name for name, _ in features])
+
+
+def _features(history: History, rows: slice) -> Iterator[tuple[str, Floats]]:
+    """A counter's own line shows nothing, so its steps between the plotted events are drawn."""
+    for column, values in zip(history.settings.columns, history.values[rows].T, strict=True):
+        name = printable(column.name)
+        if column.as_ not in ("rate", "delta"):
+            yield name, values
+            continue
+        with np.errstate(all="ignore"):
+            steps = np.diff(values, prepend=np.nan)
+            if column.as_ == "rate":
+                seconds = np.diff(history.events["time"][rows], prepend=0) / 1000
+                steps = np.where((steps >= 0) & (seconds > 0), steps / seconds, np.nan)
+        yield f"{name} ({column.as_})", steps
+
+
+def _incident_list(
+    events: NDArray[np.void], places: NDArray[np.int64], runs: Runs, axis: Axis, names: list[str]
+) -> str:
+    def describe(start: int, stop: int) -> Sequence[str]:
+        causes = events["cause"][start:stop][events["anomaly"][start:stop]]
+        cause = escape(names[np.bincount(causes).argmax()]) if len(causes) else ""
+        return axis.describe(int(places[start])), axis.describe(int(places[stop - 1])), f"{len(causes):,}", cause
+
+    listed = map(describe, runs.starts[:INCIDENTS_LISTED], runs.stops[:INCIDENTS_LISTED])
+    title = "Incidents" if len(runs.starts) <= INCIDENTS_LISTED else f"The first {INCIDENTS_LISTED} incidents"
+    return f"<details><summary>{title}</summary>{_table(('Opened', 'Until', 'Anomalies', 'Mostly'), listed)}</details>"

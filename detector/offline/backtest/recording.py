@@ -1,0 +1,48 @@
+"""Keeping what a session makes of a file, with the file's labels."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.errors import DetectorError
+from detector.offline.backtest.accuracy import read_label
+from detector.offline.backtest.history import History, Recorder
+from detector.offline.session import Scored, Session
+from detector.offline.wording import printable
+
+
+class Recording:
+    def __init__(self, session: Session, label: str | None) -> None:
+        self._session = session
+        self._label = label
+        self._label_seen = False
+        self._recorders = [Recorder(lane.settings) for lane in session.lanes]
+
+    def add(self, scored: Scored) -> None:
+        labels = self._labels(scored)
+        for recorder, (_, events, sources, results) in zip(self._recorders, scored.shares, strict=True):
+            recorder.add(events, sources.offsets, results, labels[events.positions])
+
+    def histories(self) -> list[History]:
+        if self._label and not self._label_seen:
+            raise DetectorError(f"--label: no event has {self._label!r}; {printable(self._session.tally.fields())}")
+        return [
+            recorder.finish(labelled=self._label_seen, bytes_per_stream=lane.scorer.row_bytes)
+            for recorder, lane in zip(self._recorders, self._session.lanes, strict=True)
+        ]
+
+    def _labels(self, scored: Scored) -> NDArray[np.bool_]:
+        batch = scored.batch
+        if self._label is None:
+            return np.zeros(len(batch.messages), np.bool_)
+        words = list(map(str, self._session.decoder.read(batch.messages, self._label)))
+        meanings = {word: read_label(word) for word in set(words)}
+        self._label_seen |= meanings.keys() != {str(None)}
+        if None in meanings.values():
+            accepted = np.concatenate([share.events.positions for share in scored.shares])
+            for position in np.unique(accepted).tolist():
+                if meanings[words[position]] is None:
+                    raise DetectorError(
+                        f"{self._session.file.source.name}, line {batch.lines[position]}: the label "
+                        f"{words[position][:50]!r} is not understood. Use 1 or true for anomalies, and 0 or false."
+                    )
+        return np.fromiter(map(meanings.__getitem__, words), np.bool_, len(words))

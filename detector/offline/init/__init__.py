@@ -1,0 +1,1 @@
+"""A config proposed from a sample of events."""

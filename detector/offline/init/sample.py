@@ -1,0 +1,33 @@
+"""The first events of a file, flattened."""
+
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import PurePath
+from typing import Any
+
+from connectors.files.options import FileOptions, Format
+from connectors.files.reader import EventFile
+from connectors.files.source import STDIN
+from detector.errors import DetectorError
+from detector.events.survey import documents, leaves
+
+Event = dict[str, Any]
+"""Values by path, without the nulls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    format: Format
+    documents: list[dict[str, Any]]
+    events: list[Event]
+
+
+def read_sample(path: str, options: FileOptions, size: int) -> Sample:
+    file = EventFile(path, options)
+    values = list(islice(chain.from_iterable(batch.messages.values for batch in file.batches()), size))
+    found = documents(values, file.message_format)
+    if not found:
+        raise DetectorError(f"{file.source.name} holds no event that can be read as {file.format}")
+    events = [{path: value for path, value in leaves(document) if value is not None} for document in found]
+    return Sample("events" if path == STDIN else PurePath(path).name, file.format, found, events)

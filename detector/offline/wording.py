@@ -1,0 +1,28 @@
+"""Counts, times and users' text, as a person should see them."""
+
+import numpy as np
+
+
+def counted(count: int | np.integer, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(epoch_ms: int) -> str:
+    """
+    >>> moment(1798761600000)
+    '2027-01-01 00:00:00'
+    """
+    return str(np.datetime64(epoch_ms // 1000, "s")).replace("T", " ")
+
+
+def printable(text: str) -> str:
+    r"""Text that cannot steer a terminal.
+
+    >>> print(printable("\x1b[31mweb"))
+    \x1b[31mweb
+    """
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
