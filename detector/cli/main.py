@@ -11,6 +11,8 @@ from detector.errors import DetectorError
 # Each names a module here that holds a function of the same name, or an `app` of subcommands.
 COMMANDS: list[str] = [
     "init",
+    "check",
+    "schema",
     "score",
     "backtest",
 ]

@@ -21,10 +21,16 @@ _ONLINE_ONLY: list[Steps] = [("kafka",), ("schema_registry",), ("input", "schema
 
 def load(path: str | Path, *, offline: bool = False) -> Settings:
     """Read a config file, or raise ConfigError. `offline` needs only `name` and `pipelines`, and ignores `kafka`."""
-    return parse(read_file(path), offline=offline, name=str(path), folder=Path(path).parent)
+    return parse(_read_file(path), offline=offline, name=str(path), folder=Path(path).parent)
 
 
-def read_file(path: str | Path) -> bytes:
+def is_for_files(path: str | Path) -> bool:
+    """The config does not set out to run a worker."""
+    document = read_document(_read_file(path), Origin(str(path)))
+    return isinstance(document, dict) and not document.keys() & {"kafka", "output"}
+
+
+def _read_file(path: str | Path) -> bytes:
     try:
         with Path(path).open("rb") as file:
             return file.read(MAX_CONFIG_BYTES + 1)

@@ -1,0 +1,32 @@
+"""`detector check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def check(
+    config: Annotated[Path, typer.Argument(help="The YAML config.", show_default=False)],
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Also check brokers, topics, permissions and the learned state.")
+    ] = False,
+) -> None:
+    """Validate a config, and say what it will do."""
+    from detector.events.decoder import Decoder
+    from detector.settings import load
+    from detector.settings.loading import is_for_files
+    from detector.settings.summary import summarise
+
+    for_files = not connect and is_for_files(config)
+    settings = load(config, offline=for_files)
+    if for_files:
+        settings.require_timestamps()
+    elif settings.input.format == "registry":
+        Decoder(settings)  # checks the client's properties, and connects to nothing
+    print(f"{config} is valid.\n{summarise(settings)}", flush=True)
+    if connect:
+        from detector.worker import preflight
+
+        if not preflight.run(settings):
+            raise typer.Exit(1)

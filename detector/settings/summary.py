@@ -1,0 +1,35 @@
+"""A config in a few lines, with its defaults filled in and no property's value."""
+
+from detector.pipeline import wire
+from detector.settings.pipeline import PipelineSettings
+from detector.settings.service import Settings
+
+MOST_NAMED = 12
+
+
+def summarise(settings: Settings) -> str:
+    if settings.kafka:
+        output = settings.output
+        lines = [
+            f"Reads {', '.join(settings.input.topics)} ({settings.input.format}) as the group {settings.name}.",
+            f"Writes {output.topic}, {output.incident_topic} and {output.dead_letter_topic}.",
+        ]
+    else:
+        lines = ["It is for `score` and `backtest`. `run` also needs kafka, input.topics and output.topic."]
+    for pipeline in settings.pipelines:
+        lines += ["", f"Pipeline {pipeline.name}", *(f"  {name:<10} {text}" for name, text in _facts(pipeline).items())]
+    return "\n".join(lines)
+
+
+def _facts(pipeline: PipelineSettings) -> dict[str, str]:
+    names = [column.name for column in pipeline.columns]
+    state = sum(layout.nbytes for layout in wire(pipeline.build_steps(), names).layouts)
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    threshold = pipeline.threshold
+    return {
+        "streams": f"one per {', '.join(pipeline.key) or 'Kafka key'}" + (", repartitioned" * pipeline.repartitions),
+        "features": ", ".join(names[:MOST_NAMED]) + more,
+        "steps": " | ".join(step.name for step in pipeline.steps) + f" ({state / 1000:,.1f} KB per stream)",
+        "threshold": "the model's own" if threshold.kind == "model" else f"{threshold.kind} {threshold.level:g}",
+        "warm-up": f"{pipeline.warmup} events",
+    }
