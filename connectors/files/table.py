@@ -15,7 +15,7 @@ from connectors.files.conventions import Conventions
 from connectors.files.header import Header
 from connectors.files.options import FileError, FileOptions
 from connectors.files.source import Source
-from connectors.files.template import Wanted, build_template, column_name, find_column
+from connectors.files.template import Wanted, build_template, column_name, find_column, with_members
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class Table:
         self._source = source
         self._header = header
         try:
+            wanted = with_members(wanted, header.names)
             found = {path: find_column(header.names, path) for path in wanted}
             columns = {path: column for path, column in found.items() if column is not None}
             self._template = build_template(columns, wanted)

@@ -35,6 +35,16 @@ def find_column(names: list[str], path: FieldPath) -> int | None:
     return found[0] if found else None
 
 
+def with_members(wanted: Wanted, names: list[str]) -> Wanted:
+    """A path to an object, such as `tags`, stands for the columns `tags.host`, `tags.region` and so on."""
+    paths: dict[FieldPath, int] = {}
+    for path, kind in wanted.items():
+        prefix = f"{column_name(path)}."
+        members = [(*path, name.removeprefix(prefix)) for name in names if name.startswith(prefix)]
+        paths |= dict.fromkeys(members if members and find_column(names, path) is None else [path], kind)
+    return paths | {path: kind for path, kind in wanted.items() if path in paths}
+
+
 def build_template(columns: Mapping[FieldPath, int], wanted: Wanted) -> Template:
     tree: dict[Any, Any] = {}
     for path in sorted(columns, key=len):

@@ -4,7 +4,8 @@ Numbers are copied digit for digit, which leaves their rounding to the one JSON 
 an unusual spelling is written between control bytes, for `spelling` to put right.
 """
 
-from typing import Final, NamedTuple
+from collections.abc import Callable
+from typing import Final, NamedTuple, TypeVar
 
 import numba
 import numpy as np
@@ -40,7 +41,9 @@ ISO_SHAPE = np.frombuffer(b"0000-00-00 00:00:00", np.uint8)
 START, END, QUOTED = range(3)
 LINE, WIDTH = 2, 3
 
-compiled = numba.njit(cache=True, nogil=True, _nrt=False)
+Kernel = TypeVar("Kernel")
+# Nothing here allocates, and without the runtime a slice costs no reference counting.
+compiled: Callable[[Kernel], Kernel] = numba.njit(cache=True, nogil=True, _nrt=False)
 
 
 class Template(NamedTuple):

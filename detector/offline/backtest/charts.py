@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 WIDTH = 1000
 HEIGHT = 100
 MAX_TICKS = 8
+HEADROOM = 3
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 ROUND_DURATIONS = [
     *(unit * times for unit in (SECOND, MINUTE) for times in (1, 2, 5, 10, 15, 30)),
@@ -42,7 +43,7 @@ class Axis:
         step = self.round_step(MAX_TICKS)
         labels = "".join(
             f'<span style="left:{(at - self.first) / self.span:.1%}">{self._tick_label(at, step)}</span>'
-            for at in range(-(-self.first // step) * step, self.first + self.span + 1, step)
+            for at in range(-(-self.first // step) * step, self.first + self.span * 39 // 40 + 1, step)
         )
         return f'<div class="ticks">{labels}</div>'
 
@@ -58,22 +59,30 @@ class Axis:
 class Scale:
     """The vertical axis, over the finite values of some series."""
 
-    def __init__(self, *series: Floats) -> None:
+    def __init__(self, *series: Floats, ceiling: float = np.inf) -> None:
         finite = [kept for values in series if len(kept := values[np.isfinite(values)])]
         self.empty = not finite
         self.low = min((float(values.min()) for values in finite), default=0.0)
-        self.high = max((float(values.max()) for values in finite), default=0.0)
+        highest = max((float(values.max()) for values in finite), default=0.0)
+        self.high, self.cut = min(highest, ceiling), highest > ceiling
 
     def place(self, values: Floats) -> NDArray[np.int64]:
         # Halved, since the span of two finite numbers may overflow.
         span = self.high / 2 - self.low / 2
-        shares = (values / 2 - self.low / 2) / span if span else np.full(len(values), 0.5)
+        shares = (np.minimum(values, self.high) / 2 - self.low / 2) / span if span else np.full(len(values), 0.5)
         return (HEIGHT * (1 - shares)).round().astype(np.int64)
 
     def labels(self) -> list[str]:
         """The top and the bottom, with as many digits as tell them apart."""
         spellings = ([_rounded(value, digits) for value in (self.high, self.low)] for digits in range(3, 18))
-        return [] if self.empty else next((pair for pair in spellings if pair[0] != pair[1]), [f"{self.low:g}"])
+        top, *bottom = next((pair for pair in spellings if pair[0] != pair[1]), [f"{self.low:g}"])
+        return [] if self.empty else [f"≥ {top}" if self.cut else top, *bottom]
+
+
+def score_scale(scores: Floats, thresholds: Floats) -> Scale:
+    """Cut off, so that one huge score does not flatten the threshold and all below it."""
+    limit, low = Scale(thresholds).high, Scale(scores, thresholds).low
+    return Scale(scores, thresholds, ceiling=low + HEADROOM * (limit - low) if limit > low else np.inf)
 
 
 def _rounded(value: float, digits: int) -> str:

@@ -106,7 +106,7 @@ def _stream(history: History, row: StreamSummary) -> Iterator[str]:
     shading = shade(incidents, "incident")
 
     def plot(name: str, style: str, values: Floats, flagged: NDArray[np.bool_], limit: Floats | None = None) -> str:
-        scale = Scale(values) if limit is None else Scale(values, limit)
+        scale = Scale(values) if limit is None else charts.score_scale(values, limit)
         flags = order[flagged[order]]
         shapes = shading + charts.line(columns[order], values[order], scale, style)
         if limit is not None:

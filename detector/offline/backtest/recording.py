@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.errors import DetectorError
+from detector.events.paths import parse_path
 from detector.offline.backtest.accuracy import read_label
 from detector.offline.backtest.history import History, Recorder
 from detector.offline.session import Scored, Session
@@ -12,6 +13,10 @@ from detector.offline.wording import printable
 
 class Recording:
     def __init__(self, session: Session, label: str | None) -> None:
+        for number, pipeline in enumerate(session.settings.pipelines if label else ()):
+            if any(parse_path(feature.path) == parse_path(label) for feature in pipeline.features):
+                message = f"{label} is the label, so as a feature it would give the answer away. Remove it."
+                raise session.settings.error_at(("pipelines", number, "features"), message)
         self._session = session
         self._label = label
         self._label_seen = False

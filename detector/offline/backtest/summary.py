@@ -48,7 +48,7 @@ def _facts(history: History) -> list[Fact]:
     still_warming = int((history.per_stream(scored) == 0).sum())
     anomalies, incidents = int(events["anomaly"].sum()), history.incidents.starts
     facts = [
-        Fact("Events", f"{len(events):,}", f"{int(scored.sum()):,} scored, {int((~scored).sum()):,} warming"),
+        Fact("Events", f"{len(events):,}", f"{int((~scored).sum()):,} in warm-up"),
         Fact("Streams", f"{streams:,}", f"{still_warming:,} never left warm-up" if still_warming else ""),
         Fact("Anomalies", f"{anomalies:,}", f"{anomalies / max(len(events), 1):.3%} of events"),
         Fact(
@@ -75,8 +75,8 @@ def _accuracy(history: History) -> list[Fact]:
     return [
         Fact("Periods caught", f"{accuracy.periods_caught:,} of {accuracy.periods:,}", "labelled, and in an incident"),
         Fact("False incidents", f"{accuracy.false_incidents:,}", "with no labelled event"),
-        Fact("Precision", ratio(accuracy.precision), "flagged events that are labelled"),
-        Fact("Recall", ratio(accuracy.recall), "labelled events that are flagged"),
+        Fact("Precision", ratio(accuracy.precision), "of flags are labelled"),
+        Fact("Recall", ratio(accuracy.recall), "of labels are flagged"),
         Fact("ROC AUC", ratio(accuracy.roc_auc), "of the scores"),
         Fact("Average precision", ratio(accuracy.average_precision), "of the scores"),
     ]

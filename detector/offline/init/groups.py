@@ -35,7 +35,7 @@ def split(sample: Sample) -> list[Group]:
     if changes := _change_events(events):
         return [changes]
     fields = fields_of(events, in_table=sample.format is Format.CSV)
-    measures = [field for field in fields if field.is_numeric and not why_no_measure(field)]
+    measures = [field for field in fields if not why_no_measure(field)]
     texts = [field for field in fields if field.is_complete and not field.is_numeric and not field.is_time]
     kinds = sorted(
         (field for field in texts if field.path in KIND_PATHS), key=lambda field: KIND_PATHS.index(field.path)
@@ -84,7 +84,8 @@ def _change_events(events: list[Event]) -> Group | None:
 
 
 def _by_metric(events: list[Event], path: str) -> list[Group]:
-    counters, gauges = [], []
+    counters: list[Event] = []
+    gauges: list[Event] = []
     for event in events:
         counts = any(fnmatchcase(str(event.get(path)), pattern) for pattern in PROMETHEUS_COUNTERS)
         (counters if counts else gauges).append(event)

@@ -16,7 +16,7 @@ USUAL_SCALE = 2
 
 @dataclass(slots=True)
 class Feature:
-    field: Field
+    source: Field
     options: dict[str, str | int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -35,7 +35,7 @@ class Proposal:
 def propose(group: Group, scales: dict[str, int], *, in_table: bool) -> Proposal | None:
     fields = fields_of(group.events, in_table=in_table)
     decimals = {each.path: decimal for each in fields if (decimal := _as_decimal(each, fields, scales))}
-    decimal_parts = {(*decimal.field.steps[:-1], "scale") for decimal in decimals.values()}
+    decimal_parts = {(*decimal.source.steps[:-1], "scale") for decimal in decimals.values()}
     reasons = {each.path: _why_left_out(each) for each in fields if each.path not in decimals}
     fields = [each for each in fields if each.steps not in decimal_parts]
     measures = [each for each in fields if not reasons.get(each.path)]
@@ -60,8 +60,6 @@ def propose(group: Group, scales: dict[str, int], *, in_table: bool) -> Proposal
 
 
 def _why_left_out(candidate: Field) -> str | None:
-    if not candidate.is_numeric:
-        return "a time" if candidate.is_time else "text; `categories: [a, b]` makes a feature of it"
     if 2 * len(candidate.present) < len(candidate.values):
         return "missing from most events"
     return roles.why_no_measure(candidate)
@@ -74,7 +72,7 @@ def _as_measure(measure: Field, group: Group, key: list[Field], *, timed: bool) 
         feature.notes.append(f"a counter: its increase per {'second' if timed else 'event'}")
     else:
         low, high = min(measure.finite), max(measure.finite)
-        feature.notes.append(f"{low:.6g} in the sample" if low == high else f"{low:.6g} to {high:.6g}")
+        feature.notes.append(f"{low:.10g} in the sample" if low == high else f"{low:.10g} to {high:.10g}")
     absent = measure.values.count(None) + sum(number is not None and math.isnan(number) for number in measure.numbers)
     return _allow_gaps(feature, absent)
 
@@ -101,5 +99,5 @@ def _as_decimal(candidate: Field, fields: list[Field], scales: dict[str, int]) -
 def _allow_gaps(feature: Feature, absent: int) -> Feature:
     if absent:
         feature.options["missing"] = "skip"
-        feature.notes.append(f"missing from {absent:,} of {len(feature.field.values):,} events")
+        feature.notes.append(f"missing from {absent:,} of {len(feature.source.values):,} events")
     return feature

@@ -18,7 +18,7 @@ ENTITIES = (
 ID_WORDS = frozenset({"id", "uuid", "guid", "pid"})
 NOT_MEASURES = frozenset({"index", "idx", "offset", "partition", "seq", "sequence", "version", "port", "zip", "code"})
 CALENDAR = frozenset({"year", "month", "day", "weekday", "hour", "minute", "date", "time", "timestamp", "ts"})
-VERDICTS = frozenset({"label", "anomaly", "outlier", "target", "class", "changepoint", "fraud"})
+VERDICTS = frozenset({"label", "anomaly", "outlier", "target", "class", "changepoint", "fraud", "fault", "incident"})
 # What shippers say about the measurement, not about the thing measured.
 METADATA = ("@metadata", "agent", "ecs", "metricset")
 COUNTER_NAME = re.compile(
@@ -35,18 +35,20 @@ def choose_timestamp(fields: list[Field]) -> Field | None:
 
 
 def why_no_measure(field: Field) -> str | None:
-    """Why a numeric field makes a bad feature, if it does."""
+    """Why a field makes a bad feature, if it does."""
     words, name = field.own_words, " ".join(field.own_words)
     if field.is_time or name in CALENDAR:
         return "a time"
+    if len(field.steps) > 1 and (field.steps[0] in METADATA or field.path == "event.duration"):
+        return "metadata"
+    if not field.is_numeric:
+        return "text; `categories: [a, b]` makes a feature of it"
     if words[-1] in ID_WORDS or name in NOT_MEASURES or name in ENTITIES or words[-1] == "code":
         return "an identifier"
     if _is_tag(field):
         return "a tag"
     if name.removeprefix("is ") in VERDICTS and len(field.distinct) <= 2:
         return f"a verdict; try `detector backtest --label {field.path}`"
-    if len(field.steps) > 1 and (field.steps[0] in METADATA or field.path == "event.duration"):
-        return "metadata"
     if len(field.finite) >= ENOUGH and all(after - before == 1 for before, after in pairwise(field.finite)):
         return "a row number"
     return None

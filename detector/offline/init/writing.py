@@ -71,10 +71,10 @@ def _pipeline(proposal: Proposal) -> Iterator[str]:
         yield "# No timestamp was found. From Kafka, the record's is used."
     yield "features:"
     names = _feature_names(proposal.features)
-    as_list = all(name == each.field.path for name, each in zip(names, proposal.features, strict=True))
+    as_list = all(name == each.source.path for name, each in zip(names, proposal.features, strict=True))
     for name, feature in zip(names, proposal.features, strict=True):
         options = "".join(f", {option}: {value}" for option, value in feature.options.items())
-        entry = f"{{path: {_scalar(feature.field.path)}{options}}}" if options else _scalar(feature.field.path)
+        entry = f"{{path: {_scalar(feature.source.path)}{options}}}" if options else _scalar(feature.source.path)
         yield f"  {'-' if as_list else _scalar(name) + ':'} {entry}  # {'; '.join(feature.notes)}"
     for reason, paths in proposal.left_out.items():
         yield from _comment(f"Left out ({reason}): {_some(paths)}")
@@ -82,10 +82,10 @@ def _pipeline(proposal: Proposal) -> Iterator[str]:
 
 def _feature_names(features: list[Feature]) -> list[str]:
     """The paths without the steps that they all begin with."""
-    paths = [tuple(map(str, feature.field.steps)) for feature in features]
+    paths = [tuple(map(str, feature.source.steps)) for feature in features]
     shared = max(depth for depth in range(min(map(len, paths))) if len({path[:depth] for path in paths}) == 1)
     names = [".".join(path[shared:]).removesuffix(".value")[-200:] for path in paths]
-    return names if len(set(names)) == len(names) else [feature.field.path for feature in features]
+    return names if len(set(names)) == len(names) else [feature.source.path for feature in features]
 
 
 def _name(text: str) -> str:

@@ -164,6 +164,10 @@ def test_columns_take_the_shape_of_their_paths(read):
     ]
 
 
+def test_a_path_to_an_object_takes_the_columns_below_it(read):
+    assert read("tags.host,cpu,tags.rack\na,1,2\n", {("tags",): TEXT}) == [{"tags": {"host": "a", "rack": "2"}}]
+
+
 def test_without_wanted_paths_the_header_is_found_by_its_looks(read):
     content = "Hosts, January;;\nRows;2;\n\n;load;\nhost;cpu;when\n;%;\nweb;1,5;today\n"
     assert read(content, None)[1] == {"host": "web", "cpu": 1.5, "when": "today"}

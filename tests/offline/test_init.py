@@ -1,0 +1,153 @@
+import json
+
+import numpy as np
+import pytest
+import yaml
+
+from detector.events.paths import parse_path
+from detector.settings import parse
+
+TIME = 1798761600
+TELEGRAF = [
+    {"fields": fields, "name": name, "tags": {"host": "web-01"}, "timestamp": TIME + 10 * i}
+    for i, (name, fields) in enumerate(
+        [("net", {"bytes_recv": 9000000}), ("net", {"bytes_recv": 9050000}), ("cpu", {"usage_user": 21.5})]
+    )
+]
+METRICBEAT = [
+    {
+        "@timestamp": f"2027-01-01T00:00:0{i}.120Z",
+        "event": {"dataset": f"system.{name}", "duration": 91000},
+        "metricset": {"name": name, "period": 10000},
+        "host": {"name": "db-02"},
+        "system": {name: body},
+    }
+    for i, (name, body) in enumerate(
+        [("cpu", {"total": {"pct": 2.48}}), ("network", {"name": "eth0", "in": {"bytes": 7}})]
+    )
+]
+PROMETHEUS = [
+    {"timestamp": "2027-01-01T00:00:00Z", "value": value, "name": name, "labels": {"__name__": name, "job": "node"}}
+    for name, value in [("node_load1", "0.82"), ("node_load1", "NaN"), ("node_receive_bytes_total", "9000000")]
+]
+ROW = {"id": 2, "merchant_id": "m-204", "amount": "MpY="}
+DECIMAL = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "3"}, "field": "amount"}
+CONNECT = [{"schema": {"type": "struct", "optional": False, "fields": [DECIMAL]}, "payload": ROW}]
+DEBEZIUM = [
+    {"after": after, "source": {"connector": "postgresql", "ts_ms": 1000 * TIME, "table": "pay", "lsn": 5}, "op": op}
+    for op, after in [("c", ROW | {"fx": {"scale": 4, "value": "Kkk="}}), ("d", None)]
+] + [None]
+
+
+@pytest.fixture
+def propose(detector, write):
+    """The proposed pipelines, once the config has proved valid for the worker."""
+
+    def propose(name, content):
+        result = detector("init", write(name, content))
+        assert (result.status, result.err) == (0, "")
+        parse(result.out).require_kafka()
+        write("proposed.yaml", result.out)
+        return {pipeline.pop("name"): pipeline for pipeline in yaml.safe_load(result.out)["pipelines"]}
+
+    return propose
+
+
+def test_telegraf_gets_a_pipeline_for_each_measurement(propose):
+    common = {"key": "tags", "timestamp": "timestamp"}
+    expected = {
+        "net": {
+            "where": {"name": "net"},
+            **common,
+            "features": {"bytes_recv": {"path": "fields.bytes_recv", "as": "rate"}},
+        },
+        "cpu": {"where": {"name": "cpu"}, **common, "features": {"usage_user": "fields.usage_user"}},
+    }
+    assert propose("t.jsonl", TELEGRAF) == expected
+    lines = "net,host=a bytes_recv=9i 1798761600000000000\ncpu,host=a usage_user=2.5 1798761600000000000\n"
+    assert propose("t.txt", lines) == expected
+
+
+def test_metricbeat_is_keyed_by_host_and_interface(propose):
+    pipelines = propose("m.jsonl", METRICBEAT)
+    assert pipelines["system-cpu"]["features"] == {"pct": "system.cpu.total.pct"}
+    assert pipelines["system-network"] == {
+        "where": {"event.dataset": "system.network"},
+        "key": ["host.name", "system.network.name"],
+        "timestamp": "@timestamp",
+        "features": {"bytes": {"path": "system.network.in.bytes", "as": "rate"}},
+    }
+
+
+def test_prometheus_gets_counters_and_gauges(propose):
+    pipelines = propose("p.jsonl", PROMETHEUS)
+    assert pipelines["gauges"]["features"] == [{"path": "value", "missing": "skip"}]
+    assert pipelines["counters"]["features"] == [{"path": "value", "as": "rate"}]
+    assert pipelines["counters"]["where"] == pipelines["gauges"]["unless"]
+    assert pipelines["counters"]["key"] == "labels"
+
+
+def test_base64_decimals_get_their_scale(propose):
+    assert propose("c.jsonl", CONNECT)["events"] == {
+        "key": "payload.merchant_id",
+        "features": {"amount": {"path": "payload.amount", "decimal_scale": 3}},
+    }
+    assert propose("d.jsonl", DEBEZIUM)["pay"] == {
+        "where": {"op": "c"},
+        "key": "after.merchant_id",
+        "timestamp": "source.ts_ms",
+        "features": {
+            "amount": {"path": "after.amount", "decimal_scale": 2},
+            "fx": {"path": "after.fx.value", "decimal_scale": 4},
+        },
+    }
+
+
+def test_a_spreadsheet_is_judged_by_its_values_and_then_scores(propose, detector):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{i};13.01.2027 10:{i // 3:02};{'ABC'[i % 3]};{random.integers(99999)};{random.normal(20):.2f};"
+        f"{i // 3 * 5 + 1000 * (i % 3)};{random.integers(9)};{'' if i == 7 else i % 4};{i % 2}".replace(
+            ".", ","
+        ).replace("13,01,", "13.01.")
+        for i in range(90)
+    ]
+    header = "Nr;Zeit;Anlage;orderId;Temp. [°C];Energie;bytes_in;Druck;label"
+    pipeline = propose("Messwerte Januar.csv", "\n".join(["Messwerte", "", header, *rows]))["events"]
+    assert (pipeline["key"], pipeline["timestamp"]) == ("Anlage", "Zeit")
+    assert pipeline["features"] == {
+        "Temp. [°C]": '["Temp. [°C]"]',
+        "Energie": {"path": "Energie", "as": "rate"},
+        "bytes_in": "bytes_in",
+        "Druck": {"path": "Druck", "missing": "skip"},
+    }
+    records = detector("score", "proposed.yaml", "Messwerte Januar.csv").records
+    assert len(records) == 90 - 3 - 1  # Each stream's first event has no rate, and one event has a gap.
+
+
+def test_awkward_names_stay_names(propose, tmp_path):
+    names = [
+        "a: b",
+        "#x",
+        "${HOME}",
+        "null",
+        "1e3",
+        "it's",
+        'q"',
+        "two\nlines",
+        "$topic",
+        " pad ",
+        "温度",
+        "\u2028",
+        "<<",
+    ]
+    propose("odd.jsonl", json.dumps(dict.fromkeys(names, 1.5)) + "\n")
+    features = parse((tmp_path / "proposed.yaml").read_text(encoding="utf-8")).pipelines[0].features
+    assert [parse_path(feature.path).steps for feature in features] == [(name,) for name in names]
+
+
+def test_a_sample_without_numbers_names_its_fields(detector, write):
+    result = detector("init", write("log.jsonl", [{"level": "info", "message": "hello"}]))
+    assert (result.status, result.out) == (1, "")
+    assert "no numeric field" in result.err
+    assert "level, message" in result.err
