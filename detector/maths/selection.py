@@ -1,10 +1,23 @@
 """Order statistics without sorting or allocating."""
 
-from detector.component import Vector
+import math
+
+from detector.fields import Vector
 
 
 def median_of_three(a: float, b: float, c: float) -> float:
     return max(min(a, b), min(max(a, b), c))
+
+
+def lower_median(values: Vector) -> float:
+    """For a few dozen values at most: it counts, in quadratic time, but neither branches nor reorders."""
+    median = -math.inf
+    for i in range(len(values)):
+        smaller = 0
+        for k in range(len(values)):
+            smaller += int(values[k] < values[i])
+        median = max(median, values[i] if 2 * smaller < len(values) else -math.inf)
+    return median
 
 
 def select(values: Vector, rank: int) -> float:

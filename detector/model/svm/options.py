@@ -1,6 +1,7 @@
 """The one-class SVM's options: what is valid, what `auto` and unset ones mean, and the service's preset."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -23,6 +24,8 @@ SERVICE_PRESET = {
 
 MOST_AUTOMATIC_DIMENSIONS = 32768
 MOST_DIMENSIONS = 1 << 20
+LARGEST_COUNT = 2**63 - 1
+LARGEST_FLOAT = sys.float_info.max
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,9 @@ def are_distinct_names(value: object) -> bool:
 
 AUTO = word("auto")
 BOOLEAN = Rule("a boolean", lambda value: isinstance(value, bool))
-COUNT = number("an integer of 0 or more", lambda value: value >= 0, Integral)
-POSITIVE_COUNT = number("an integer of 1 or more", lambda value: value >= 1, Integral)
-POSITIVE = number("a finite number above 0", lambda value: 0 < value < math.inf)
+COUNT = number("a 64-bit integer of 0 or more", lambda value: 0 <= value <= LARGEST_COUNT, Integral)
+POSITIVE_COUNT = number("a 64-bit integer of 1 or more", lambda value: 1 <= value <= LARGEST_COUNT, Integral)
+POSITIVE = number("a finite number above 0", lambda value: 0 < value <= LARGEST_FLOAT)
 
 RULES = {
     "contamination_fraction": number("a number from 0 to 1", lambda value: 0 <= value <= 1),
@@ -75,7 +78,7 @@ RULES_IF_SET = {
     "predictor_names": Rule("a list of distinct strings", are_distinct_names),
     "nu": number("a number above 0, up to 1", lambda value: 0 < value <= 1),
     "shuffle": BOOLEAN,
-    "lambda_": AUTO | number("a finite number of 0 or more", lambda value: 0 <= value < math.inf),
+    "lambda_": AUTO | number("a finite number of 0 or more", lambda value: 0 <= value <= LARGEST_FLOAT),
     "batch_size": POSITIVE_COUNT,
     "learn_rate": AUTO | POSITIVE,
     "learn_rate_schedule": word("decaying", "constant"),
@@ -179,7 +182,7 @@ def check_pretrained(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{name} does not apply to a converted model, which keeps the batch model's ridge")
 
     def are_finite(values: object, count: object, above: float = -math.inf) -> bool:
-        finite = number("", lambda value: above < value < math.inf).holds
+        finite = number("", lambda value: above < value and abs(value) <= LARGEST_FLOAT).holds
         return isinstance(values, Sequence) and len(values) == count and all(map(finite, values))
 
     start, width = options["pretrained"], options["num_predictors"]

@@ -35,16 +35,12 @@ class Chunk:
 
 def read_chunk(rows: Any, kind: int = UNKNOWN, names: Sequence[str] | None = None, width: int | None = None) -> Chunk:
     """Validate all rows against what is known so far, or raise ValueError."""
-    if isinstance(rows, Mapping) or hasattr(rows, "columns"):
-        found = TABLE
-        values, names = read_table(rows, names)
-    else:
-        found = MATRIX
-        values = read_matrix(rows)
-    if len(values) == 0:
+    found = TABLE if isinstance(rows, Mapping) or hasattr(rows, "columns") else MATRIX
+    if is_empty(rows):
         return Chunk(np.empty((0, width or 0)), np.empty(0, bool), kind, names)
     if kind not in (UNKNOWN, found):
         raise ValueError(f"this model's first input was {KIND_NAMES[kind]}, so it cannot take {KIND_NAMES[found]}")
+    values, names = read_table(rows, names) if found == TABLE else (read_matrix(rows), names)
     if values.shape[1] != (width or max(values.shape[1], 1)):
         raise ValueError(f"expected {width or 'one or more'} columns, got {values.shape[1]}")
 
@@ -59,18 +55,22 @@ def read_chunk(rows: Any, kind: int = UNKNOWN, names: Sequence[str] | None = Non
     return Chunk(np.ascontiguousarray(values[is_complete]), is_complete, found, names)
 
 
+def is_empty(rows: Any) -> bool:
+    return (
+        all(map(is_empty, rows.values())) if isinstance(rows, Mapping) else hasattr(rows, "__len__") and not len(rows)
+    )
+
+
 def read_matrix(rows: Any) -> Matrix:
     values = as_numbers(rows, "the matrix")
-    if values.ndim != 2 and values.shape != (0,):
+    if values.ndim != 2:
         raise ValueError(f"a matrix must have 2 dimensions, rows and columns, not {values.ndim}")
     return values
 
 
 def read_table(table: Any, names: Sequence[str] | None) -> tuple[Matrix, Sequence[str] | None]:
     labels = sorted(table, key=str) if isinstance(table, Mapping) else list(table.columns)
-    if not labels or (not isinstance(table, Mapping) and len(table) == 0):
-        if len(table) == 0:
-            return np.empty((0, 0)), names
+    if not labels:
         raise ValueError("the table has no columns")
     by_name: dict[str, list[object]] = {}
     for label in labels:
