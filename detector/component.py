@@ -17,23 +17,9 @@ from detector.engine.layout import Layout, new_context
 from detector.fields import (
     Bytes,
     Component,
-    Cube,
-    Cube32,
-    IntMatrix,
-    IntMatrix16,
-    IntMatrix32,
-    IntVector,
-    IntVector16,
-    IntVector32,
-    Matrix,
-    Matrix32,
     Vector,
-    Vector32,
     declarations,
     derived,
-    learned,
-    part,
-    scratch,
 )
 from detector.runner import Runner
 

@@ -111,7 +111,7 @@ class Runner:
     def many(self, task: int, rows: Any, timestamps: Any) -> tuple[tuple[str, ...], Matrix]:
         names, values = read_table(rows)
         if not len(values):
-            return ("score",) if self.steps[-1].is_model else (), np.empty((0, self.steps[-1].is_model))
+            return ("score",) if self.steps[-1].is_model else (), np.empty((0, int(self.steps[-1].is_model)))
         times = np.asarray(self._times(timestamps), np.float64)
         if times.ndim and times.shape != (len(values),):
             raise ValueError(f"{len(values)} rows came with {len(times)} timestamps")

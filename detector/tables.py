@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ def positional_names(count: int) -> tuple[str, ...]:
 
 def epoch_milliseconds(timestamps: Any) -> Any:
     """Numbers are taken as they are. Datetimes without a zone are UTC."""
-    if hasattr(timestamps, "tzinfo"):
+    if isinstance(timestamps, datetime):
         aware = timestamps if timestamps.tzinfo else timestamps.replace(tzinfo=UTC)
         return round(aware.timestamp() * 1000)
     values = np.asarray(timestamps)

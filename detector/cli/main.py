@@ -41,7 +41,5 @@ def main() -> None:
     try:
         build_app()(prog_name="detector")
     except DetectorError as error:
-
-
         report_failure(error)
         sys.exit(error.exit_status)

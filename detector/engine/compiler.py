@@ -2,59 +2,36 @@
 
 import functools
 import hashlib
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.extending import overload, overload_method
 
 from detector.engine import templates
+from detector.engine.callees import template_of
 from detector.engine.intrinsics import NATIVE, binder
 from detector.engine.reach import Reach
-from detector.engine.rowtype import row_type
+from detector.engine.rowtype import Row
 
 # No fastmath, which would make results depend on the CPU. Without the runtime, a kernel cannot allocate.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
-CALLEE_OPTIONS = {**OPTIONS, "forceinline": True, "no_cfunc_wrapper": True}
 ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 6)
 
 
 @functools.cache
 def _engine_digest() -> str:
-    names = ("compiler", "intrinsics", "layout", "rowtype", "templates")
+    names = ("callees", "compiler", "intrinsics", "layout", "rowtype", "templates")
     return hashlib.sha256(b"".join(Path(__file__).with_stem(name).read_bytes() for name in names)).hexdigest()
-
-
-def _resolving_to(function: Callable[..., Any]) -> Callable[..., Any]:
-    def resolve(*args: Any, **kwargs: Any) -> Callable[..., Any]:
-        return function
-
-    resolve.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    return resolve
-
-
-@functools.cache
-def _register_function(function: Callable[..., Any]) -> None:
-    overload(function, jit_options=CALLEE_OPTIONS, strict=False)(_resolving_to(function))
-
-
-@functools.cache
-def _register_method(cls: type, name: str) -> None:
-    register = overload_method(type(row_type(cls)), name, jit_options=CALLEE_OPTIONS, strict=False)
-    register(_resolving_to(getattr(cls, name)))
 
 
 def _from_template(template: Any, cls: type, kernel: Callable[..., Any]) -> FunctionType:
     """A copy of `template` whose globals name this class and kernel. A closure would miss the cache."""
     reach = Reach(kernel, cls, NATIVE)
     for function in reach.functions:
-        _register_function(function)
-    for owner, name in reach.methods:
-        _register_method(owner, name)
-    copy = FunctionType(template.__code__, vars(templates) | {"bind": binder(row_type(cls)), "kernel": kernel})
+        template_of(function)
+    copy = FunctionType(template.__code__, vars(templates) | {"bind": binder(Row(cls)), "kernel": kernel})
     bounds_checked = numba.config.BOUNDSCHECK
     version = hashlib.sha256(f"{reach.digest}{_engine_digest()}{bounds_checked}".encode()).hexdigest()[:16]
     copy.__qualname__ = f"{cls.__name__}_{kernel.__name__}_{version}"

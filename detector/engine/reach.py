@@ -37,9 +37,7 @@ def _with_parts(cls: type) -> Iterator[type]:
 class Reach:
     def __init__(self, root: Callable[..., Any], cls: type, native: Collection[Any]) -> None:
         self.functions: list[FunctionType] = []
-        self.methods: list[tuple[type, str]] = []
         self._classes, self._native = list(_with_parts(cls)), native
-        self._visited: set[Any] = set()
         self._hash = hashlib.sha256()
         for owner in self._classes:
             fields = [(field.name, field.kind, field.dtype, field.ndim) for field in declarations(owner).values()]
@@ -64,9 +62,6 @@ class Reach:
             self._note(value)
 
     def _code(self, function: FunctionType) -> None:
-        if function in self._visited:
-            return
-        self._visited.add(function)
         self._value(function.__defaults__)
         self._value(tuple(cell.cell_contents for cell in function.__closure__ or ()))
         for code in _nested(function.__code__):
@@ -86,6 +81,6 @@ class Reach:
     def _method(self, name: str) -> None:
         for owner in self._classes:
             method = inspect.getattr_static(owner, name, None)
-            if isinstance(method, FunctionType) and (owner, name) not in self.methods:
-                self.methods.append((owner, name))
-                self._code(method)
+            if isinstance(method, FunctionType):
+                self._note((owner.__qualname__, name, method.__qualname__))
+                self._value(method)

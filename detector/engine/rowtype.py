@@ -1,6 +1,7 @@
 """Teach numba that `self.mean` means "this field of this stream's row", with sizes known only at run time."""
 
-import functools
+import inspect
+from types import FunctionType
 from typing import Any
 
 from llvmlite import ir
@@ -10,6 +11,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, lower_setattr_generic, models, register_model
 from numba.np.numpy_support import from_dtype
 
+from detector.engine.callees import template_of
 from detector.engine.layout import table_positions
 from detector.fields import Declaration, declarations
 
@@ -30,24 +32,16 @@ class Row(types.Type):  # type: ignore[misc]
     def type_of(self, name: str) -> Any:
         field = declarations(self.cls)[name]
         if field.kind == "part":
-            return row_type(field.annotation)
+            return Row(field.annotation)
         scalar = from_dtype(field.dtype)
         return types.Array(scalar, field.ndim, "C") if field.ndim else scalar
 
 
+@register_model(Row)
 class _RowModel(models.StructModel):  # type: ignore[misc]
     def __init__(self, manager: Any, row: Row) -> None:
         members = [("state", types.voidptr), ("table", types.CPointer(types.int64)), ("context", types.voidptr)]
         super().__init__(manager, row, members)
-
-
-@functools.cache
-def row_type(cls: type) -> Row:
-    # A class of its own, since numba attaches methods to the class of a type.
-    own = type(f"{cls.__name__}Row", (Row,), {})
-    register_model(own)(_RowModel)
-    row: Row = own(cls)
-    return row
 
 
 def make_row(context: Any, builder: Any, row: Row, *pointers: Any) -> Any:
@@ -74,7 +68,10 @@ class _RowAttributes(AttributeTemplate):  # type: ignore[misc]
     key = Row
 
     def generic_resolve(self, row: Row, name: str) -> Any:
-        return row.type_of(name) if name in table_positions(row.cls) else None
+        if name in table_positions(row.cls):
+            return row.type_of(name)
+        method = inspect.getattr_static(row.cls, name, None)
+        return types.BoundFunction(template_of(method), row) if isinstance(method, FunctionType) else None
 
 
 def _table_word(builder: Any, this: Any, position: int) -> Any:

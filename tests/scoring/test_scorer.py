@@ -1,0 +1,183 @@
+import math
+
+import numpy as np
+import pytest
+
+from detector.engine import interpreted
+from detector.model import OnlineIsolationForest
+from detector.scoring.results import FAILED, REJECTED, SKIPPED, UNREACHED, WARMING
+from detector.transform import StandardScaler
+from tests.scoring.fleet import START, Fleet, flags, noise
+
+FOREST = ["standard_scaler", {"online_isolation_forest": {"num_trees": 16, "window_size": 512}}]
+ECHO = {"steps": [f"{__name__}:Echo"], "warmup": 0, "threshold": {"value": 10}}
+
+
+class Echo:
+    """A plain-Python model whose score is the feature itself."""
+
+    def __init__(self):
+        self.count = 0
+
+    def learn_one(self, x):
+        self.count += 1
+        if x["x"] == -1:
+            raise ValueError("refused")
+        if x["x"] == -2:
+            raise KeyError("broken")
+
+    def score_one(self, x):
+        return x["x"]
+
+    def snapshot(self):
+        return str(self.count).encode()
+
+    def restore(self, data):
+        self.count = int(data)
+
+
+def scores(records):
+    return [record["score"] for record in records]
+
+
+def test_scores_equal_the_python_calls_bit_for_bit():
+    values = noise(5, 2, 700, 3)
+    records = Fleet(features=["c", "a", "b"], steps=FOREST).feed(values)
+    pipeline = StandardScaler() | OnlineIsolationForest(num_trees=16, window_size=512, seed=0)
+    expected = pipeline.process_many(dict(zip("cab", values.T, strict=True)))
+    assert scores(records)[255:] == expected[255:].tolist()
+    assert [record["seen"] for record in records] == list(range(700))
+
+
+def test_a_record_has_the_documented_shape():
+    fleet = Fleet(**ECHO)
+    fleet.feed([4, 4, 4])
+    assert fleet.feed([11]) == [
+        {
+            **{"pipeline": "p", "key": "a", "timestamp": START + 30_000, "topic": "in", "partition": 3, "offset": 3},
+            **{"seen": 3, "status": "scored", "score": 11, "threshold": 10, "anomaly": True, "incident": "p/in/3/3"},
+            "why": [{"feature": "x", "value": 11, "expected": 4, "share": 1}],
+        }
+    ]
+    assert flags(fleet.feed([10])) == [False]
+
+
+def test_a_rejected_event_changes_no_byte():
+    fleet = Fleet(features={"x": "x", "n": {"path": "n", "as": "delta"}}, steps=FOREST)
+    fleet.feed(np.column_stack([noise(0, 1, 400), np.arange(400)]))
+    before = fleet.state()
+    assert fleet.feed([[1e308, 500]]) == []
+    assert fleet.results.outcomes.tolist() == [REJECTED]
+    assert fleet.scorer.rejection(fleet.results, 0)[1].startswith('StandardScaler: feature "x"')
+    assert fleet.state() == before
+
+
+def test_a_plain_step_that_refuses_is_undone_and_one_that_breaks_stops_the_batch():
+    fleet = Fleet(**ECHO)
+    fleet.feed([1])
+    before = fleet.state()
+    fleet.feed([-1, -2, 3])
+    assert fleet.results.outcomes.tolist() == [REJECTED, FAILED, UNREACHED]
+    assert fleet.scorer.rejection(fleet.results, 1) == ("step_failed", "KeyError: 'broken'")
+    assert fleet.state() == before
+
+
+def test_a_counter_gives_one_rate_and_its_reset_is_a_skip():
+    fleet = Fleet(**ECHO, features={"x": {"path": "x", "as": "rate"}})
+    records = fleet.feed([9_000_000, 9_050_000, 1_200, 1_300])
+    assert scores(records) == [5000, 10]
+    assert [record["seen"] for record in records] == [0, 1]
+    assert (fleet.results.outcomes == SKIPPED).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("rate", [1, 2, 3]), ("delta", [10, 5, 5, 10, 1, 30])])
+def test_only_rate_skips_repeated_and_backward_timestamps(kind, expected):
+    fleet = Fleet(**ECHO, features={"x": {"path": "x", "as": kind}})
+    assert scores(fleet.feed([0, 10, 15, 20, 30, 31, 61], seconds=[0, 10, 10, 5, 10, 3, 13])) == expected
+
+
+def test_log_keeps_the_sign_and_why_keeps_the_units():
+    fleet = Fleet(**ECHO, features={"x": {"path": "x", "as": "log"}})
+    assert scores(fleet.feed([0, 100, 100, -9])) == pytest.approx([0, math.log(101), math.log(101), -math.log(10)])
+    assert fleet.feed([1e6])[0]["why"][0]["value"] == 1e6
+
+
+@pytest.mark.parametrize("alert", [{"for": 3, "resolve_after": 2}, {"for": "20s", "resolve_after": "10s"}])
+def test_an_incident_opens_and_resolves_after_its_spans(alert):
+    fleet = Fleet(**ECHO, alert=alert)
+    records = fleet.feed([20, 20, 0, 20, 20, 20, 0, 20, 0, 0, 0])
+    assert [record["offset"] for record in records if "incident" in record] == [5, 6, 7, 8]
+    assert [(record["incident"], record["status"], record["offset"]) for record in fleet.incidents] == [
+        ("p/in/3/5", "opened", 5),
+        ("p/in/3/5", "resolved", 9),
+    ]
+
+
+def test_a_frozen_stream_is_scored_but_learns_nothing():
+    fleet = Fleet(steps=FOREST)
+    fleet.feed(noise(0, 1, 400))
+    fleet.scorer.set_frozen(fleet.address(), True)
+    assert len(set(scores(fleet.feed([0.5] * 300)))) == 1
+    assert fleet.scorer.describe(fleet.address()).items() >= {"seen": 700, "learned": 400, "frozen": True}.items()
+
+
+def test_new_alert_settings_keep_the_model_and_a_new_kind_of_threshold_calibrates_afresh():
+    values = noise(0, 1, 1000)
+    untouched = Fleet(steps=FOREST, threshold={"quantile": 0.9}).feed(values)
+    fleet = Fleet(steps=FOREST, threshold={"quantile": 0.9}, alert={"mute": "a"})
+    fleet.feed(values[:500])
+    assert not fleet.incidents
+    fleet.reconfigure(steps=FOREST, threshold={"quantile": 0.9}, alert={"for": 1})
+    assert scores(fleet.feed(values[500:700])) == scores(untouched[500:700])
+    assert fleet.incidents
+    fleet.reconfigure(steps=FOREST, threshold={"false_alarm_rate": 1e-3})
+    records = fleet.feed(values[700:])
+    assert fleet.results.outcomes[0] == WARMING
+    assert scores(records[200:]) == scores(untouched[900:])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["auto"],
+        FOREST,
+        ["min_max_scaler", "half_space_trees"],
+        ["one_class_svm"],
+        ["standard_scaler", {"incremental_pca": {"n_components": 4}}, "auto"],
+        ["standard_scaler", {"random_projection": {"n_components": 4}}, "one_class_svm"],
+    ],
+    ids=str,
+)
+def test_why_names_the_input_feature_in_its_own_units(steps):
+    fleet = Fleet(features=["d", "cpu", "a", "b"], steps=steps, threshold={"value": -10})
+    fleet.feed(noise([0, 40, 1e6, 0], [1, 2, 1e3, 1e-3], 3000, 4), explain=False)
+    (record,) = fleet.feed([[0.5, 97, 1e6 - 800, 1e-3]])
+    first = record["why"][0]
+    assert (first["feature"], first["value"]) == ("cpu", 97)
+    assert first["expected"] == pytest.approx(40, abs=5)
+    assert sum(reason["share"] for reason in record["why"]) == pytest.approx(1, abs=0.04)
+
+
+EVERY_OPTION = {
+    "features": {"x": {"path": "x", "direction": "up", "max": 30}, "y": {"path": "y", "as": "log", "min_change": 1}},
+    "steps": [
+        "standard_scaler",
+        {"online_isolation_forest": {"num_trees": 2, "window_size": 64, "max_leaf_samples": 4}},
+    ],
+    "threshold": {"quantile": 0.8},
+    "learn": "normal",
+    "adapt_after": 4,
+    "warmup": 20,
+}
+
+
+def test_replay_without_explanations_and_the_interpreter_reach_the_same_bytes():
+    values = noise(0, 1, 500, 2) ** 3
+    compiled, replayed = Fleet(**EVERY_OPTION), Fleet(**EVERY_OPTION)
+    records = compiled.feed(values)
+    replayed.feed(values, explain=False)
+    with interpreted():
+        reference = Fleet(**EVERY_OPTION)
+        assert reference.feed(values) == records
+    assert any(flags(records))
+    assert compiled.state() == replayed.state() == reference.state()
