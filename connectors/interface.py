@@ -140,7 +140,8 @@ class Broker(Protocol):
     def reader(self, group: str) -> Reader:
         """The group is named for permissions only: the reader neither joins it nor commits to it."""
 
-    def producer(self, transactional_id: str) -> Producer: ...
+    def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:
+        """A topic's `max.message.bytes` limits whole batches, so give the lowest of them as `batch_bytes`."""
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""

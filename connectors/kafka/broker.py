@@ -47,8 +47,8 @@ class KafkaBroker:
     def reader(self, group: str) -> Reader:
         return KafkaReader(for_reader(self._properties, group), self._diagnosis)
 
-    def producer(self, transactional_id: str) -> Producer:
-        return KafkaProducer(for_producer(self._properties, transactional_id), self._diagnosis)
+    def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:
+        return KafkaProducer(for_producer(self._properties, transactional_id, batch_bytes), self._diagnosis)
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         found = {}

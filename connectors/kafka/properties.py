@@ -33,6 +33,7 @@ _READER_REQUIRED: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",
 }
 _PRODUCER_DEFAULTS: Properties = {
+    "batch.size": 1_000_000,
     # Every transaction ends with a flush, so lingering only makes fuller requests.
     "linger.ms": 20,
     "queue.buffering.max.messages": 1_000_000,
@@ -49,6 +50,9 @@ def for_reader(user: Properties, group: str) -> Properties:
     return {**_READER_DEFAULTS, **for_admin(user), **_READER_REQUIRED, "group.id": group}
 
 
-def for_producer(user: Properties, transactional_id: str) -> Properties:
+def for_producer(user: Properties, transactional_id: str, batch_bytes: int | None) -> Properties:
     required = {"partitioner": "murmur2_random", "transactional.id": transactional_id}
-    return {**_PRODUCER_DEFAULTS, **for_admin(user), **required}
+    properties = {**_PRODUCER_DEFAULTS, **for_admin(user), **required}
+    if batch_bytes:
+        properties["batch.size"] = min(batch_bytes, int(properties["batch.size"]))
+    return properties

@@ -42,7 +42,7 @@ class MemoryBroker(Client):
     def reader(self, group: str) -> Reader:
         return MemoryReader(self._process)
 
-    def producer(self, transactional_id: str) -> Producer:
+    def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:
         return MemoryProducer(self._process, transactional_id)
 
     @request

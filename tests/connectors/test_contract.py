@@ -246,6 +246,17 @@ def test_a_message_that_the_topic_refuses_fails_the_transaction(bench):
     assert bench.values() == [b"kept"]
 
 
+def test_small_messages_reach_a_topic_with_a_low_limit_in_small_batches(bench):
+    small, values = bench.name + "-small", [b"x" * 100] * 500
+    bench.broker.create_topic(small, 1, {"max.message.bytes": "2000"})
+    producer = bench.own(bench.broker.producer(bench.name, batch_bytes=2000))
+    producer.initialize()
+    producer.begin()
+    producer.produce(small, values, values)
+    producer.commit()
+    assert bench.values(Partition(small, 0)) == values
+
+
 def test_a_full_queue_keeps_every_message_in_order(bench):
     cramped = bench.connect(**{"queue.buffering.max.messages": 50}) if bench.is_real else bench.broker
     values = [b"%d" % number for number in range(500)]

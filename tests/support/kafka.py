@@ -30,7 +30,7 @@ IMAGE = "apache/kafka:4.4.0"
 START_TIMEOUT = 180
 
 # Quick to start and light on a shared machine. A benchmark passes its own.
-LIGHT_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+LIGHT_JVM = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xverify:none")
 
 
 class KafkaUnavailableError(Exception):
