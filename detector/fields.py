@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import numbers
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, dataclass_transform
 
@@ -28,8 +28,14 @@ IntVector16 = Annotated[NDArray[np.int16], 1]
 IntMatrix16 = Annotated[NDArray[np.int16], 2]
 Bytes = Annotated[NDArray[np.uint8], 1]
 
+F = typing.TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["parameter", "derived", "learned", "scratch", "part", "context"]
 SCALARS: dict[Any, np.dtype[Any]] = {int: np.dtype("i8"), float: np.dtype("f8"), bool: np.dtype("?")}
+
+
+def cached(function: F) -> F:
+    """functools.cache, which mypy does not accept for a class as the argument."""
+    return typing.cast(F, functools.cache(function))
 
 
 def _field(kind: Kind, **details: Any) -> Any:
@@ -87,7 +93,7 @@ def _machine_type(annotation: Any) -> tuple[np.dtype[Any] | None, int]:
     return SCALARS.get(annotation), 0
 
 
-@functools.cache
+@cached
 def declarations(cls: type) -> dict[str, Declaration]:
     hints = typing.get_type_hints(cls, include_extras=True)
     found = {}
@@ -145,7 +151,7 @@ class _Attribute:
         return component._values[self.name]
 
 
-@dataclass_transform(field_specifiers=(dataclasses.field, learned, derived, scratch, part))
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field, learned, derived, scratch, part))
 class Declared:
     """Makes each subclass a dataclass whose fields the engine can place."""
 
@@ -223,6 +229,6 @@ class Component(Declared):
         """Set whatever is not zero in a new stream's state."""
 
     def __repr__(self) -> str:
-        defaults = {field.name: field.default for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        defaults = {field.name: field.default for field in dataclasses.fields(self)}
         shown = (f"{name}={value!r}" for name, value in self._parameters.items() if value != defaults[name])
         return f"{type(self).__name__}({', '.join(shown)})"

@@ -42,7 +42,7 @@ class PlainStep(Step):
     def _keep(self, data: bytes) -> None:
         if len(data) > self.capacity:
             raise RuntimeError(
-                f"{self.label}'s snapshot has grown to {len(data)} bytes, past its max_snapshot_bytes of {self.capacity}"
+                f"{self.label}'s snapshot is now {len(data)} bytes, past its max_snapshot_bytes of {self.capacity}"
             )
         self.saved[: len(data)] = np.frombuffer(data, np.uint8)
         self.saved[len(data) : self.size] = 0

@@ -28,7 +28,7 @@ class Saved(NamedTuple):
 def name_of(cls: type) -> str:
     """A class as a config names it."""
     own = cls.__module__.startswith("detector.")
-    return cls.yaml_name if own else f"{cls.__module__}:{cls.__qualname__}"  # type: ignore[attr-defined,no-any-return]
+    return cls.yaml_name if own else f"{cls.__module__}:{cls.__qualname__}"  # type: ignore[attr-defined]
 
 
 def _is_ours(step: Any) -> bool:

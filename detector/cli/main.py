@@ -10,11 +10,13 @@ from detector.errors import DetectorError
 
 # Each names a module here that holds a function of the same name, or an `app` of subcommands.
 COMMANDS: list[str] = [
+    "demo",
     "init",
     "check",
     "schema",
     "score",
     "backtest",
+    "run",
 ]
 
 

@@ -15,7 +15,7 @@ ENTRY = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)
 
 
 def bytes_at(address: int, count: int) -> Bytes:
-    return np.frombuffer((ctypes.c_uint8 * int(count)).from_address(int(address)), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_uint8 * int(count)).from_address(int(address))), np.uint8)
 
 
 def vector_at(address: int, count: int) -> Vector:

@@ -1,6 +1,5 @@
 """Compile a component's kernels, once per class whatever its sizes, and cache them on disk."""
 
-import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -14,13 +13,14 @@ from detector.engine.callees import template_of
 from detector.engine.intrinsics import NATIVE, binder
 from detector.engine.reach import Reach
 from detector.engine.rowtype import Row
+from detector.fields import cached
 
 # No fastmath, which would make results depend on the CPU. Without the runtime, a kernel cannot allocate.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 ENTRY_SIGNATURE = numba.int64(*[numba.int64] * 6)
 
 
-@functools.cache
+@cached
 def _engine_digest() -> str:
     names = ("callees", "compiler", "intrinsics", "layout", "rowtype", "templates")
     return hashlib.sha256(b"".join(Path(__file__).with_stem(name).read_bytes() for name in names)).hexdigest()
@@ -38,13 +38,13 @@ def _from_template(template: Any, cls: type, kernel: Callable[..., Any]) -> Func
     return copy
 
 
-@functools.cache
+@cached
 def compiled_entry(cls: type, serve: Callable[..., int]) -> Any:
     """The C function through which a chain calls a step of this class."""
     return numba.cfunc(ENTRY_SIGNATURE, cache=True, **OPTIONS)(_from_template(templates.entry, cls, serve))
 
 
-@functools.cache
+@cached
 def compiled_method(cls: type, name: str) -> Any:
     """A method as a function of the addresses of state, table and context, then its own arguments."""
     function = _from_template(templates.method, cls, getattr(cls, name))

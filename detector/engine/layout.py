@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from detector.fields import Bytes, Component, Declaration, declarations
+from detector.fields import Bytes, Component, Declaration, cached, declarations
 
 C = TypeVar("C", bound=Component)
 
@@ -34,7 +34,7 @@ def new_context() -> Bytes:
     return np.array([math.nan, 0.0]).view(np.uint8)
 
 
-@functools.cache
+@cached
 def table_positions(cls: type) -> dict[str, int]:
     """Where each field starts in the table that compiled code reads.
 

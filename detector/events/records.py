@@ -110,7 +110,12 @@ class RecordEncoder:
         if not len(indexes):
             return indexes, []
         if len(indexes) < len(table):
-            table, timestamps, origins, offsets = (column[indexes] for column in (table, timestamps, origins, offsets))
+            table, timestamps, origins, offsets = (
+                table[indexes],
+                timestamps[indexes],
+                origins[indexes],
+                offsets[indexes],
+            )
             chosen = indexes.tolist()
             keys = list(map(keys.__getitem__, chosen))
             fields = fields and list(map(fields.__getitem__, chosen))

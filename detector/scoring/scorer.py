@@ -90,11 +90,11 @@ class Scorer:
     ) -> Results:
         """Score and learn events in order, each in the row at its address."""
         count, width = len(addresses), len(self.feature_names)
-        columns = [np.require(each, np.int64, "CAW") for each in (addresses, timestamps, *sources)]
+        columns = [np.require(each, np.int64, ["C", "A", "W"]) for each in (addresses, timestamps, *sources)]
         if values.shape != (count, width) or any(len(column) != count for column in columns):
             raise ValueError(f"{count} events of {width} features came with columns of other sizes")
         table, why = np.empty(count, RESULT), np.empty((count if explain else 0, width, 3))
-        raw = np.require(values, np.float64, "CAW")
+        raw = np.require(values, np.float64, ["C", "A", "W"])
         explained = self._process(columns[0], raw, *columns[1:], self._cold_row, explain, table, why)
         return Results(table, why[:explained].copy())
 
@@ -162,5 +162,5 @@ class Scorer:
 
     def census(self, addresses: IntVector) -> tuple[int, int, int]:
         """How many of these streams are warming, are scored, and have an incident open."""
-        scoring, open_incidents = self._census(np.require(addresses, np.int64, "CAW"))
+        scoring, open_incidents = self._census(np.require(addresses, np.int64, ["C", "A", "W"]))
         return len(addresses) - int(scoring), int(scoring), int(open_incidents)

@@ -144,7 +144,7 @@ def test_new_alert_settings_keep_the_model_and_a_new_kind_of_threshold_calibrate
         ["min_max_scaler", "half_space_trees"],
         ["one_class_svm"],
         ["standard_scaler", {"incremental_pca": {"n_components": 4}}, "auto"],
-        ["standard_scaler", {"random_projection": {"n_components": 4}}, "one_class_svm"],
+        ["standard_scaler", {"random_projection": {"n_components": 4, "seed": 2}}, "one_class_svm"],
     ],
     ids=str,
 )
