@@ -1,5 +1,6 @@
 """The one-event and array calls that steps and pipelines share."""
 
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -30,6 +31,11 @@ class Learning:
 
     _runner: Runs
     _supervised = False  # River's pipelines ask this of every step
+
+    def _introduce_to_river(self, is_model: bool) -> None:
+        """`theirs | ours` builds River's pipeline, which takes only River's own types."""
+        if river := sys.modules.get("river.base"):
+            (river.Estimator if is_model else river.Transformer).register(type(self))
 
     def learn_one(self, x: Event, timestamp: Any = None) -> None:
         """Learn an event. If a step rejects it with a ValueError, every step is as it was before."""

@@ -84,6 +84,7 @@ class Step(Component, Learning):
         self._state: Bytes | None = None
         self._context = new_context()
         self._runners: weakref.WeakSet[Runner] = weakref.WeakSet()
+        self._introduce_to_river(self.is_model)
         if "seed" in self._parameters:
             seed = self._parameters["seed"]
             if seed is None:

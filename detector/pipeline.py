@@ -48,6 +48,7 @@ class Pipeline(Scoring, Transforming):
         )
         _check_order(self.steps)
         self.is_model = is_model(self.steps[-1])
+        self._introduce_to_river(is_model=True)  # one class for both endings, so it can only come last
         all_ours = all(isinstance(step, Step) for step in self.steps)
         self._runner = Runner(self.steps) if all_ours else MixedRunner(self.steps)
 

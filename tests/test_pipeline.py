@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from river import preprocessing
 
 from detector.component import Model
 from detector.model import OnlineIsolationForest
@@ -199,6 +200,17 @@ def test_our_steps_and_saveable_objects_roll_back_when_a_foreign_step_rejects():
     assert scaler.snapshot() == before
     with pytest.raises(TypeError, match="Shift cannot be saved"):
         pipeline.snapshot()
+
+
+def test_a_river_object_may_come_first():
+    mixed, ours = (
+        preprocessing.MinMaxScaler() | StandardScaler() | forest(),
+        MinMaxScaler() | StandardScaler() | forest(),
+    )
+    for event in events(ROWS[:, :2], "ab"):
+        mixed.learn_one(event)
+        ours.learn_one(event)
+    assert mixed.score_one({"a": 3, "b": 0}) == pytest.approx(ours.score_one({"a": 3, "b": 0}))
 
 
 def test_importing_the_library_loads_no_kafka_client_and_no_compiler():
