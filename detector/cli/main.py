@@ -17,6 +17,10 @@ COMMANDS: list[str] = [
     "score",
     "backtest",
     "run",
+    "streams",
+    "replay",
+    "rollback",
+    "reset",
 ]
 
 

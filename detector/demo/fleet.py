@@ -14,6 +14,7 @@ HEALTHY_TICKS = 400
 FAULT_TICKS = (10, 30)
 TICKS_BETWEEN_FAULTS = 200
 TICKS_PER_DAY = 8640
+BAD_EVENT = b'{"cpu": "overheated"}'
 
 
 class Reading(msgspec.Struct):

@@ -13,14 +13,13 @@ from confluent_kafka import KafkaError, Message, Producer
 from connectors.errors import BrokerError, RetriableError
 from connectors.kafka import KafkaBroker
 from detector.cli.logs import set_up_logging
-from detector.demo.fleet import Fleet
+from detector.demo.fleet import BAD_EVENT, Fleet
 
 log = logging.getLogger("detector.demo.traffic")
 
 PARTITIONS = 6
 EVENTS_PER_FAULT = 20_000
 TICKS_PER_BAD_EVENT = 100
-BAD_EVENT = b'{"cpu": "overheated"}'
 FLUSH_SECONDS = 5
 
 
