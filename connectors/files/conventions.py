@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 ODD_NUMBER = re.compile(b"%c([^%c]*)%c" % (NUMBER, END_ODD, END_ODD))
 ODD_TIME = re.compile(b"%c([^%c]*)%c" % (TIME, END_ODD, END_ODD))
+DATE_AND_CLOCK = re.compile(rb"([^:]+)( \d\d?:.*)")
+ANY_DATE = b"2000-01-01"
 VOTES = 200  # Enough that one mistyped cell does not decide.
 CACHED_CELL_BYTES = 64
 
@@ -108,5 +110,14 @@ def _short_number(cell: bytes, mark: DecimalMark) -> bytes:
 
 
 def _time(cell: bytes, order: DateOrder | None) -> bytes:
-    time = iso_time(_text(cell), order)
-    return time.encode() if time else cell
+    # Dates repeat and so do times of day, though seldom together.
+    if len(cell) <= CACHED_CELL_BYTES and (parts := DATE_AND_CLOCK.fullmatch(cell)):
+        date, clock = _short_time(parts[1], order), _short_time(ANY_DATE + parts[2], None)
+        if date and clock:
+            return date[: len(ANY_DATE)] + clock[len(ANY_DATE) :]
+    return _short_time.__wrapped__(cell, order) or cell
+
+
+@lru_cache(maxsize=100_000)
+def _short_time(cell: bytes, order: DateOrder | None) -> bytes:
+    return (iso_time(_text(cell), order) or "").encode()

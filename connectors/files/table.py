@@ -44,6 +44,7 @@ class Table:
     def __init__(self, source: Source, header: Header, wanted: Wanted, options: FileOptions) -> None:
         self._source = source
         self._header = header
+        self._out = np.empty(0, np.uint8)
         try:
             wanted = with_members(wanted, header.names)
             found = {path: find_column(header.names, path) for path in wanted}
@@ -96,7 +97,9 @@ class Table:
         template = self._template
         uses = int(np.bincount(template.columns).max(initial=0))
         longest_row = len(template.literals) + kernel.MAX_GROWTH * (uses * len(data) + len(template.columns))
-        out = np.empty(kernel.OUTPUT_BYTES + longest_row + 1, np.uint8)
+        if len(self._out) <= kernel.OUTPUT_BYTES + longest_row:
+            self._out = np.empty(kernel.OUTPUT_BYTES + 2 * longest_row, np.uint8)
+        out = self._out
         cells, table = np.empty((len(self._header.names), 3), np.int64), np.empty((MAX_ROWS, 4), np.int64)
         separator, mark = ord(self._header.separator), self.conventions.mark
         count, used, lines, written = kernel.transcode(

@@ -43,7 +43,7 @@ LINE, WIDTH = 2, 3
 
 Kernel = TypeVar("Kernel")
 # Nothing here allocates, and without the runtime a slice costs no reference counting.
-compiled: Callable[[Kernel], Kernel] = numba.njit(cache=True, nogil=True, _nrt=False)
+compiled: Callable[[Kernel], Kernel] = numba.njit(cache=True, nogil=True, forceinline=True, _nrt=False)
 
 
 class Template(NamedTuple):

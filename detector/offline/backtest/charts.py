@@ -90,31 +90,24 @@ def _rounded(value: float, digits: int) -> str:
 
 
 def line(columns: NDArray[np.int64], values: Floats, scale: Scale, style: str) -> str:
-    """Each column's lowest and highest value, so that no spike is lost. `columns` is sorted."""
-    finite = np.isfinite(values)
-    columns, values = columns[finite], values[finite]
-    if not len(values):
-        return ""
-    starts = np.flatnonzero(np.diff(columns, prepend=-1))
-    tops, bottoms = (scale.place(extreme.reduceat(values, starts)).tolist() for extreme in (np.maximum, np.minimum))
-    points, previous = [], 0
-    for x, top, bottom in zip(columns[starts].tolist(), tops, bottoms, strict=True):
-        near, previous = (top, bottom) if abs(top - previous) < abs(bottom - previous) else (bottom, top)
-        points.append(f"{x} {near}" if top == bottom else f"{x} {near} {x} {previous}")
-    return f'<path class="{style}" d="M{" ".join(points)}h0"/>'
+    """Through each column's highest and lowest value, so that no spike is lost."""
+    points = _extremes(columns, values, scale)
+    return f'<path class="{style}" d="M{" ".join(map(str, points.ravel().tolist()))}h0"/>' if len(points) else ""
 
 
 def dots(columns: NDArray[np.int64], values: Floats, scale: Scale) -> str:
-    """The highest and lowest of each column."""
+    shapes = "".join(f"M{x} {y}h0" for x, y in _extremes(columns, values, scale).tolist())
+    return f'<path class="dots" d="{shapes}"/>' if shapes else ""
+
+
+def _extremes(columns: NDArray[np.int64], values: Floats, scale: Scale) -> NDArray[np.int64]:
+    """The top and, if it differs, the bottom point of each column. `columns` is sorted."""
     finite = np.isfinite(values)
     columns, values = columns[finite], values[finite]
     starts = np.flatnonzero(np.diff(columns, prepend=-1))
-    points = {
-        f"M{x} {y}h0": None
-        for extreme in (np.maximum, np.minimum)
-        for x, y in zip(columns[starts].tolist(), scale.place(extreme.reduceat(values, starts)).tolist(), strict=True)
-    }
-    return f'<path class="dots" d="{"".join(points)}"/>' if points else ""
+    tops, bottoms = (scale.place(extreme.reduceat(values, starts)) for extreme in (np.maximum, np.minimum))
+    points = np.column_stack((columns[starts], tops, columns[starts], bottoms)).reshape(-1, 2)
+    return points[np.column_stack((np.ones(len(starts), np.bool_), tops != bottoms)).ravel()]
 
 
 def bands(starts: NDArray[np.int64], ends: NDArray[np.int64], style: str) -> str:
