@@ -137,6 +137,7 @@ class PipelineMark(Struct, array_like=True, frozen=True):
     name: str
     version: int
     fingerprint: str
+    repartitions: bool
     streams: int
     nbytes: int
     clock: ClockState
@@ -151,6 +152,7 @@ class Identity(Struct, array_like=True, frozen=True):
     group: str
     topic_id: str
     partitions: int
+    first_offset: int
 
 
 class Commit(Struct, array_like=True, frozen=True):

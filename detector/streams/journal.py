@@ -38,7 +38,7 @@ class Journal:
         fields = None
         if events.fields is not None:
             chosen = events.fields[which] if isinstance(which, slice) else [events.fields[i] for i in which.tolist()]
-            fields = FIELD_SEPARATOR.join(chosen)  # type: ignore[arg-type]
+            fields = FIELD_SEPARATOR.join(chosen)
         self.entries.append(
             Rows(
                 pipeline,

@@ -1,7 +1,6 @@
 """One pipeline's streams in one partition: birth, scoring, caps and expiry."""
 
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Final
@@ -113,21 +112,14 @@ class PipelineStreams:
         row = self.table.find(key)
         return None if row == ABSENT else self.scorer.describe(int(self.addresses[row]))
 
-    def process(
-        self, events: Events, sources: Sources, offsets: Ints | None = None, alone: Collection[int] = ()
-    ) -> Batch:
-        """Score and learn the events.
-
-        `offsets` are those of the partition being read, if it is not the events' source. The events whose indexes
-        are in `alone` each get a call of the scorer to themselves.
-        """
+    def process(self, events: Events, sources: Sources, offsets: Ints | None = None) -> Batch:
+        """Score and learn the events. `offsets` are those of the partition being read, if it is not their source."""
         work = _Work(events, sources, sources.offsets if offsets is None else offsets)
         if self.ttl and len(events):
             work.times = self._tick(work)
-        cuts = [*alone, *(index + 1 for index in alone), len(events)]
         start, window = 0, len(events)
         while start < len(events):
-            stop = min(start + window, *(cut for cut in cuts if cut > start))
+            stop = min(start + window, len(events))
             if work.times is not None:
                 if work.times[start] > self._horizon:
                     self._expire(work, start, int(work.times[start]))

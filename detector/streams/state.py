@@ -42,6 +42,15 @@ class PartitionState:
 
     def marks(self) -> list[PipelineMark]:
         return [
-            PipelineMark(each.name, each.settings.version, short, len(each), each.nbytes, each.clock, each.failures)
+            PipelineMark(
+                each.name,
+                each.settings.version,
+                short,
+                each.settings.repartitions,
+                len(each),
+                each.nbytes,
+                each.clock,
+                each.failures,
+            )
             for each, short in zip(self.pipelines.values(), self._digests, strict=True)
         ]

@@ -21,9 +21,9 @@ BURST_BYTES: Final = 8 << 20
 NO_BASE: Final = -1
 
 
-def before_first(identity: Identity, offset: int, commands: int, log_end: int) -> Head:
+def before_first(identity: Identity, commands: int, log_end: int) -> Head:
     """What the first share of a log continues from."""
-    start = Place(1, log_end, 0)
+    start, offset = Place(1, log_end, 0), identity.first_offset
     return Head(0, 0, Commit(identity, offset, offset, commands, 0, start, start, Era(1, offset, offset), []))
 
 

@@ -1,0 +1,145 @@
+"""`detector streams`."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from detector.cli.operating import Config, Yes, confirm
+from detector.errors import ConfigError, DetectorError
+
+if TYPE_CHECKING:
+    from detector.streams.entries import Action
+    from detector.worker.deployment import Deployment
+    from detector.worker.tools.streams import Stream
+
+app = typer.Typer(help="Inspect or steer the streams of a deployment.", no_args_is_help=True, rich_markup_mode=None)
+
+Key = Annotated[str | None, typer.Argument(metavar="[KEY]", help="The stream's key, as records show it.")]
+Keyless = Annotated[bool, typer.Option("--keyless", help="The streams of messages with no key, instead of KEY.")]
+Pipeline = Annotated[str | None, typer.Option(metavar="NAME", help="Only in this pipeline.")]
+
+COLUMNS = "pipeline", "key", "topic", "partition", "status", "seen", "frozen", "incident_open"
+
+
+@app.command("list")
+def list_streams(
+    config: Config,
+    glob: Annotated[str, typer.Argument(metavar="[KEY]", help="A key, or a glob such as 'web-*'.")] = "*",
+    pipeline: Pipeline = None,
+) -> None:
+    """List streams: a table on a terminal, else JSON lines. Needs no worker."""
+    from detector.events.keys import key_text
+    from detector.settings import load
+    from detector.worker.tools.access import open_deployment
+    from detector.worker.tools.streams import find_streams
+
+    def matches(key: bytes | None) -> bool:
+        text = key_text(key) or ""
+        return text == glob or fnmatchcase(text, glob)
+
+    with open_deployment(load(config)) as deployment:
+        found = (stream.as_dict() for stream in find_streams(deployment, matches, _known(deployment, pipeline)))
+        (_print_table if sys.stdout.isatty() else _print_lines)(
+            {name: each[name] for name in COLUMNS} for each in found
+        )
+
+
+@app.command()
+def show(config: Config, key: Key = None, keyless: Keyless = False, pipeline: Pipeline = None) -> None:
+    """Show what a key's streams have learned, as JSON. Needs no worker."""
+
+    def print_them(deployment: "Deployment", streams: list["Stream"]) -> None:
+        _print_lines((stream.as_dict() for stream in streams), indent=2 if sys.stdout.isatty() else None)
+
+    _with_streams(config, key, keyless, pipeline, print_them)
+
+
+@app.command()
+def reset(
+    config: Config, key: Key = None, keyless: Keyless = False, pipeline: Pipeline = None, yes: Yes = False
+) -> None:
+    """Forget a key's streams. They warm up again from its next event."""
+    _steer("reset", config, key, keyless, pipeline, yes)
+
+
+@app.command()
+def freeze(
+    config: Config, key: Key = None, keyless: Keyless = False, pipeline: Pipeline = None, yes: Yes = False
+) -> None:
+    """Go on scoring a key, and learn nothing from it."""
+    _steer("freeze", config, key, keyless, pipeline, yes)
+
+
+@app.command()
+def unfreeze(
+    config: Config, key: Key = None, keyless: Keyless = False, pipeline: Pipeline = None, yes: Yes = False
+) -> None:
+    """Learn from a frozen key again."""
+    _steer("unfreeze", config, key, keyless, pipeline, yes)
+
+
+def _steer(action: "Action", config: Path, key: str | None, keyless: bool, pipeline: str | None, yes: bool) -> None:
+    from detector.worker.commands import Command
+    from detector.worker.tools.streams import send
+
+    def send_it(deployment: "Deployment", streams: list["Stream"]) -> None:
+        command = Command(action, key, pipeline)
+        places = [f'pipeline "{each.pipeline}" in {each.partition}, {each.details["seen"]} events' for each in streams]
+        confirm("\n  ".join([f"About to {command}:", *places]), yes or action != "reset")
+        print("Done." if send(deployment, command, streams) else "Sent. A worker will carry it out when one runs.")
+
+    _with_streams(config, key, keyless, pipeline, send_it)
+
+
+def _with_streams(
+    config: Path,
+    key: str | None,
+    keyless: bool,
+    pipeline: str | None,
+    use: Callable[["Deployment", list["Stream"]], None],
+) -> None:
+    from detector.events.keys import key_bytes
+    from detector.settings import load
+    from detector.worker.tools.access import open_deployment
+    from detector.worker.tools.streams import find_streams
+
+    if (key is None) != keyless:
+        raise ConfigError("give either a KEY or --keyless")
+    wanted = None if key is None else key_bytes(key)
+    with open_deployment(load(config)) as deployment:
+        if not (streams := list(find_streams(deployment, lambda each: each == wanted, _known(deployment, pipeline)))):
+            raise DetectorError(
+                f"no stream has the key {json.dumps(key)}. `detector streams list` shows those that exist."
+            )
+        use(deployment, streams)
+
+
+def _known(deployment: "Deployment", pipeline: str | None) -> str | None:
+    names = [each.name for each in deployment.settings.pipelines]
+    if pipeline not in (None, *names):
+        raise ConfigError(f'--pipeline: the config has no pipeline "{pipeline}". It has {", ".join(names)}.')
+    return pipeline
+
+
+def _print_lines(entries: Iterable[dict[str, Any]], indent: int | None = None) -> None:
+    import msgspec
+
+    for entry in entries:
+        line = msgspec.json.encode(entry)  # Unlike `json`, it never writes NaN.
+        print((msgspec.json.format(line, indent=indent) if indent else line).decode())
+
+
+def _print_table(entries: Iterable[dict[str, Any]]) -> None:
+    def cell(value: Any) -> str:
+        # A key is a stranger's text, and must not reach the terminal as control codes.
+        return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
+
+    rows = [[name.upper() for name in COLUMNS], *([cell(value) for value in entry.values()] for entry in entries)]
+    widths = [min(max(map(len, column)), 60) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

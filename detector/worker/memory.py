@@ -1,0 +1,18 @@
+"""How much memory the streams may take."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+# The rest is for Python, compiled code, the Kafka clients' buffers and the batch in hand.
+DEFAULT_SHARE: Final = 0.7
+CGROUP_LIMITS: Final = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def default_max_memory() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # Absent, or "max".
+            limits.append(int(path.read_text()))
+    return int(DEFAULT_SHARE * min(limits))

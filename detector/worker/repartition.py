@@ -1,0 +1,112 @@
+"""The envelope in which a message travels to the partition of its `key`, unchanged and with its origin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, repeat
+from operator import attrgetter
+from typing import Final
+
+import msgspec
+import numpy as np
+
+from connectors.messages import Messages
+from detector.errors import UnsafeError
+from detector.events.batch import Events, Rejection
+from detector.scoring.results import Sources, origin_of
+from detector.streams.table import Ints, Key
+from detector.worker.outbox import Write
+from detector.worker.selection import exclude
+
+ENVELOPE_VERSION: Final = 1
+# Brokers refuse a record stamped more than an hour ahead. The envelope keeps the true time.
+MOST_AHEAD_MS: Final = 30 * 60_000
+
+
+class Envelope(msgspec.Struct, array_like=True, tag=ENVELOPE_VERSION, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Envelope).decode
+
+
+@dataclass(slots=True)
+class Originals:
+    """Messages of one input topic as their producers wrote them, and where this worker read them."""
+
+    messages: Messages
+    origins: Ints
+    """Each message's source topic and partition; see `origin_of`."""
+    offsets: Ints | None = None
+    """In the repartition topic, if they came through one."""
+    routed_by: list[Key] | None = None
+
+    @classmethod
+    def direct(cls, messages: Messages) -> "Originals":
+        return cls(messages, np.full(len(messages), origin_of(messages.topic, messages.partition)))
+
+    def sources(self, events: Events) -> Sources:
+        return Sources(self.origins[events.positions], self.messages.offsets[events.positions])
+
+
+def wrap(topic: str, messages: Messages, events: Events, now_ms: int, limit: int) -> tuple[Write, list[Rejection]]:
+    """Copies of the events' messages, keyed by stream, and rejections for those that would exceed `limit` bytes."""
+    positions = events.positions.tolist()
+    timestamps = messages.timestamps[events.positions]
+    envelopes = map(
+        Envelope,
+        repeat(messages.topic),
+        repeat(messages.partition),
+        messages.offsets[events.positions].tolist(),
+        timestamps.tolist(),
+        map(messages.keys.__getitem__, positions),
+        map(messages.values.__getitem__, positions),
+        map(messages.headers, positions),
+    )
+    values = list(map(_encode, envelopes))
+    if max(map(len, values), default=0) > limit:
+        error = f"the message is too large to be repartitioned: with its origin it may have {limit:,} bytes"
+        rest = exclude(events, np.array([len(value) > limit for value in values]), "too_large", error)
+        return wrap(topic, messages, rest, now_ms, limit)[0], rest.rejected
+    # The copy keeps the record's time, so that a moment means the same in both topics.
+    return Write(
+        topic, events.keys, values, timestamps=timestamps.clip(-1, now_ms + MOST_AHEAD_MS).tolist()
+    ), events.rejected
+
+
+def unwrap(copies: Messages) -> Iterator[Originals]:
+    """The original messages, in order, in runs of one source topic each."""
+    try:
+        envelopes = list(map(_decode, copies.values))  # type: ignore[arg-type]
+    except (msgspec.DecodeError, TypeError) as error:
+        raise UnsafeError(
+            f"{copies.topic}[{copies.partition}] holds a record that this release did not write, between offsets "
+            f"{copies.offsets[0]} and {copies.offsets[-1]} ({error}). Run the release that wrote it, or move the "
+            "group's offset past it."
+        ) from None
+    start = 0
+    for topic, group in groupby(envelopes, attrgetter("topic")):
+        run = list(group)
+        partitions, offsets, timestamps = (
+            np.fromiter(map(attrgetter(name), run), np.int64, len(run)) for name in ("partition", "offset", "timestamp")
+        )
+        keys, values, headers = (list(map(attrgetter(name), run)) for name in ("key", "value", "headers"))
+        part = slice(start, start := start + len(run))
+        messages = Messages(topic, None, offsets, timestamps, keys, values, headers.__getitem__)
+        yield Originals(messages, origin_of(topic, 0) | partitions, copies.offsets[part], copies.keys[part])
+
+
+def without_strays(originals: Originals, events: Events) -> Events:
+    """An event routed by an earlier `key` setting would start a second model of its entity here."""
+    routed_by = originals.routed_by
+    if routed_by is None or routed_by == events.keys:
+        return events
+    strays = [routed_by[position] != key for position, key in zip(events.positions.tolist(), events.keys, strict=True)]
+    error = "the pipeline's `key` changed while the message was in the repartition topic"
+    return exclude(events, np.array(strays, bool), "key_changed", error)

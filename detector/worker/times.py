@@ -1,0 +1,70 @@
+"""From a moment to an offset of a partition, and back."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from connectors.interface import Partition
+from connectors.messages import NO_TIMESTAMP, Messages
+from detector.errors import UnsafeError
+from detector.worker.deployment import Deployment
+from detector.worker.jobs import Job
+
+
+class Stamp(NamedTuple):
+    offset: int
+    timestamp: int
+
+
+def show_time(milliseconds: int) -> str:
+    try:
+        return (
+            datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        )
+    except (OverflowError, ValueError):
+        return f"{milliseconds} ms after 1970"
+
+
+def offset_at(deployment: Deployment, partition: Partition, moment: int, first_offset: int | None = None) -> Job[int]:
+    """The first record stamped at or after a moment (epoch milliseconds), or else the partition's end.
+
+    Given the first offset that was ever read, it refuses a moment whose records may have been deleted since.
+    """
+    start, end = yield from _extent(deployment, partition)
+    if first_offset is not None and start > first_offset:
+        oldest = yield from _first_from(deployment, partition, start, end, NO_TIMESTAMP)
+        if oldest and oldest.timestamp > moment:
+            raise UnsafeError(
+                f"{partition} no longer reaches back to {show_time(moment)}. What is left runs from "
+                f"{show_time(oldest.timestamp)} (offset {oldest.offset}) to offset {end}. Choose a time in that range."
+            )
+    # The broker's answer can be a marker, which bears the time of its commit, or an aborted record.
+    hints = yield from deployment.ask(lambda: deployment.broker.offsets_for_times({partition: max(moment, 0)}))
+    hint = hints[partition]
+    found = None if hint is None else (yield from _first_from(deployment, partition, hint, end, moment))
+    return found.offset if found else end
+
+
+def describe_offset(deployment: Deployment, partition: Partition, offset: int) -> Job[str]:
+    start, end = yield from _extent(deployment, partition)
+    found = None if offset < start else (yield from _first_from(deployment, partition, offset, end, 0))
+    return f"offset {offset} ({show_time(found.timestamp)})" if found else f"offset {offset}"
+
+
+def _extent(deployment: Deployment, partition: Partition) -> Job[tuple[int, int]]:
+    starts = yield from deployment.ask(lambda: deployment.broker.start_offsets([partition]))
+    ends = yield from deployment.ask(lambda: deployment.broker.end_offsets([partition], stable=True))
+    return starts[partition], ends[partition]
+
+
+def _first_from(deployment: Deployment, partition: Partition, start: int, end: int, moment: int) -> Job[Stamp | None]:
+    found: list[Stamp] = []
+
+    def take(batch: Messages) -> bool:
+        for index in np.flatnonzero(batch.timestamps >= moment)[:1]:
+            found.append(Stamp(int(batch.offsets[index]), int(batch.timestamps[index])))
+        return bool(found)
+
+    yield from deployment.reader.read(partition, start, end, take)
+    return found[0] if found else None

@@ -1,0 +1,39 @@
+"""The names of a deployment's topics, and the settings that its own must have."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from connectors.interface import Partition
+from detector.settings import Settings
+
+# The worker trims these itself. Anything that the broker removed would be lost state or lost input.
+KEPT: Final = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+REPARTITION_CONFIG: Final = KEPT | {"segment.bytes": str(64 << 20), "message.timestamp.type": "CreateTime"}
+STATE_CONFIG: Final = REPARTITION_CONFIG | {"message.timestamp.type": "LogAppendTime", "max.message.bytes": "1048588"}
+COMMAND_CONFIG: Final = KEPT
+
+
+class Topics:
+    def __init__(self, settings: Settings) -> None:
+        self._name = name = settings.name
+        self.inputs = list(settings.input.topics)
+        self.outputs = [settings.output.topic, settings.output.incident_topic, settings.output.dead_letter_topic]
+        self.commands = f"{name}.commands"
+        self.repartitions = {
+            f"{name}.{each.name}.repartition": each for each in settings.pipelines if each.repartitions
+        }
+        self.consumed = [*self.inputs, *self.repartitions]
+        self.states = list(map(self.state_of, self.consumed))
+
+    def state_of(self, topic: str) -> str:
+        return f"{topic}.state" if topic in self.repartitions else f"{self._name}.{topic}.state"
+
+    def log_of(self, partition: Partition) -> Partition:
+        return Partition(self.state_of(partition.topic), partition.partition)
+
+
+def unsafe_settings(config: Mapping[str, str]) -> list[str]:
+    """What must change for the broker to leave a state or repartition topic's records alone."""
+    return [
+        f"{name}={needed} (it is {config[name]})" for name, needed in KEPT.items() if config.get(name, needed) != needed
+    ]
