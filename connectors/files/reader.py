@@ -11,8 +11,8 @@ from connectors.files.batch import Batch
 from connectors.files.header import HEAD_LINES, Header, find_header
 from connectors.files.lines import line_batches
 from connectors.files.options import FileError, FileOptions, Format
-from connectors.files.source import Source
-from connectors.files.table import Table, not_utf8
+from connectors.files.source import Source, require_utf8
+from connectors.files.table import Table
 from connectors.files.template import Wanted, column_name
 from connectors.files.transcode import NUMBER
 
@@ -22,7 +22,7 @@ LINE_STARTS = {
     Format.INFLUX: re.compile(rb'(\\.|[^\\ ,;\t"])+(,(\\.|[^\\ ,=])+=(\\.|[^\\ ,])+)* (\\.|[^\\ ,=])+=[-\d."tTfF]'),
 }
 ONE_JSON_DOCUMENT = re.compile(rb"\s*(?:(?P<array>\[\s*[{\]])|\{ *\n)")
-OTHER_FILES = {b"PK\x03\x04": "a zip archive or an Excel workbook", b"PAR1": "a Parquet file"}
+OTHER_FILES = {b"PK\x03\x04": "a zip archive or an Excel workbook", b"PAR1\x15": "a Parquet file"}
 
 
 class EventFile:
@@ -46,6 +46,7 @@ class EventFile:
         self._check(head)
         self.format = options.format or _format_of_lines(head) or _format_of_name(path) or Format.CSV
         if self.format is Format.CSV:
+            require_utf8(head, self.source.name, 1)
             self.header = find_header(head, names)
             if self.header is None:
                 raise FileError(
@@ -72,7 +73,7 @@ class EventFile:
             if head.startswith(magic):
                 raise FileError(f"{name} is {kind}. Export it as CSV or JSON Lines.")
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise not_utf8(name)
+            require_utf8(head, name, 1)
         if document := ONE_JSON_DOCUMENT.match(head):
             shape, selector = ("one JSON array", ".[]") if document["array"] else ("indented JSON", ".")
             raise FileError(f"{name} holds {shape}, not one event on each line. Convert it with: jq -c '{selector}'")

@@ -58,6 +58,17 @@ class Source:
                 yield chunk
 
 
+def require_utf8(data: bytes, name: str, first_line: int) -> None:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise FileError(
+            f"{name}, line {line} is not UTF-8 text. Save it as UTF-8, or name its encoding, "
+            "such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+
+
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     unfinished = bytearray()
     prefix = codecs.BOM_UTF8

@@ -14,7 +14,7 @@ from connectors.files.batch import Batch, numbered
 from connectors.files.conventions import Conventions
 from connectors.files.header import Header
 from connectors.files.options import FileError, FileOptions
-from connectors.files.source import Source
+from connectors.files.source import Source, require_utf8
 from connectors.files.template import Wanted, build_template, column_name, find_column, with_members
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Table:
         data, line = b"", self._header.lines + 1
         for block in chain(_below(self._header.lines, blocks), [b""]):
             data += block
-            self._check_encoding(data, line)
+            require_utf8(data, self._source.name, line)
             while data:
                 mark = self.conventions.mark
                 rows, used, lines = self._run_kernel(data, line, final=not block)
@@ -117,12 +117,6 @@ class Table:
             again = Source(self._source.path, self._source.encoding)
             yield from (rows.json for rows in self._transcoded(again.blocks(), settle=False))
 
-    def _check_encoding(self, data: bytes, line: int) -> None:
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            raise not_utf8(self._place(line + data.count(b"\n", 0, error.start))) from None
-
     def _check_times(self, rows: Rows) -> None:
         cells = np.zeros((len(self._header.names), 3), np.int64)
         row = rows.original(0) + b"\n"
@@ -146,12 +140,6 @@ class Table:
 
     def _place(self, line: int) -> str:
         return f"{self._source.name}, line {line}"
-
-
-def not_utf8(place: str) -> FileError:
-    return FileError(
-        f"{place} is not UTF-8 text. Save it as UTF-8, or name its encoding: --encoding cp1252, --encoding utf-16, ..."
-    )
 
 
 def _below(lines: int, blocks: Iterable[bytes]) -> Iterator[bytes]:

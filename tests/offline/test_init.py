@@ -125,6 +125,12 @@ def test_a_spreadsheet_is_judged_by_its_values_and_then_scores(propose, detector
     assert len(records) == 90 - 3 - 1  # Each stream's first event has no rate, and one event has a gap.
 
 
+def test_odd_rows_do_not_cost_the_key_or_the_timestamp(propose, tmp_path):
+    rows = ["time,host,cpu", ",,%", "2027-01-01 10:00,a,1", "2027-01-01 10:01,b,2", "2027-01-01 10:02,a,3", "a,b"]
+    assert propose("e.csv", "\n".join(rows)) == {"events": {"key": "host", "timestamp": "time", "features": ["cpu"]}}
+    assert "1 more could not be read" in (tmp_path / "proposed.yaml").read_text()
+
+
 def test_awkward_names_stay_names(propose, tmp_path):
     names = [
         "a: b",

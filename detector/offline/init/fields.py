@@ -70,7 +70,8 @@ class Field:
 
     @property
     def is_complete(self) -> bool:
-        return len(self.present) >= MOSTLY * len(self.values)
+        # One odd row, such as the units or the totals, must not disqualify a field of a short sample.
+        return len(self.present) >= min(MOSTLY * len(self.values), max(len(self.values) - 1, 2))
 
     @cached_property
     def is_time(self) -> bool:

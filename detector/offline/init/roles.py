@@ -37,8 +37,10 @@ def choose_timestamp(fields: list[Field]) -> Field | None:
 def why_no_measure(field: Field) -> str | None:
     """Why a field makes a bad feature, if it does."""
     words, name = field.own_words, " ".join(field.own_words)
-    if field.is_time or name in CALENDAR:
+    if field.is_time:
         return "a time"
+    if name in CALENDAR:
+        return "named like a time, but neither a date nor an epoch number"
     if len(field.steps) > 1 and (field.steps[0] in METADATA or field.path == "event.duration"):
         return "metadata"
     if not field.is_numeric:

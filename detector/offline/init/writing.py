@@ -28,6 +28,7 @@ def write_config(sample: Sample) -> str:
     lines = [
         *_comment(f"Proposed from {counted(len(sample.events), 'event')} of {sample.name}. Check it, then try it:"),
         "#   detector backtest CONFIG FILE --report report.html",
+        *_comment(f"{sample.unreadable:,} more could not be read: `backtest` says why." if sample.unreadable else ""),
         f"name: {_scalar(name + '-detector')}",
         "",
         "# Files need only `name` and `pipelines`. These three are for `detector run`.",

@@ -95,6 +95,8 @@ def test_gzip_and_named_encodings(read):
     [
         ("", "is empty"),
         ("1,2\n3,4\n", "no row of column names"),
+        ("web,1.5\nweb,2.5\n", "no row of column names"),
+        ("cpu,°C\n1,2\n".encode("cp1252"), "line 1 is not UTF-8"),
         ("CPU ,Cpu\n", "columns 1 and 2 are both named 'cpu'"),
         ("host;cpu\na;7\nb;1,234\n", r"line 3: the comma in '1,234' .*--decimal comma"),
         (dated("01/02/2027", "03/02/2027"), "line 2.*--date-order dmy for 2027-02-01 or --date-order mdy for 2027-01"),
@@ -171,6 +173,7 @@ def test_a_path_to_an_object_takes_the_columns_below_it(read):
 def test_without_wanted_paths_the_header_is_found_by_its_looks(read):
     content = "Hosts, January;;\nRows;2;\n\n;load;\nhost;cpu;when\n;%;\nweb;1,5;today\n"
     assert read(content, None)[1] == {"host": "web", "cpu": 1.5, "when": "today"}
+    assert read("host,cpu\n" + "web,1,\n" * 3, None) == [{"host": "web", "cpu": 1}] * 3
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
