@@ -16,6 +16,8 @@ def per_distinct(function: Callable[[Any], T], values: Sequence[Any]) -> list[T]
     if (0 in distinct or 1 in distinct) and bool in (kinds := set(map(type, values))) and kinds & {int, float}:
         return list(map(function, values))
     results = dict(zip(distinct, map(function, distinct), strict=True))
+    if len(outcomes := set(results.values())) == 1:
+        return [*outcomes] * len(values)
     return list(map(results.__getitem__, values))
 
 

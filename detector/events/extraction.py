@@ -201,7 +201,7 @@ def _not_a_number(feature: Feature, value: Any) -> tuple[str, str]:
     else:
         number, wanted = value if isinstance(value, Invalid) else to_number(value), "a number"
     if isinstance(number, Invalid):
-        return "not_a_number", f"{_subject(feature)} is {number.found}, not {wanted}"
+        return "not_a_number", f"{_subject(feature)} is {show(number.value)}, not {wanted}"
     return "not_finite", f"{_subject(feature)} is infinite, or too large for a 64-bit float"
 
 

@@ -18,11 +18,12 @@ _LARGEST_SCALE = 1000
 class Invalid(float):
     """Stands in for a value that is no number: infinite, so that it is noticed, and able to say what it was."""
 
-    found: str
+    __slots__ = ("value",)
+    value: Any
 
     def __new__(cls, value: Any) -> "Invalid":
         invalid = super().__new__(cls, math.inf)
-        invalid.found = show(value)
+        invalid.value = value
         return invalid
 
 
@@ -69,13 +70,17 @@ def to_decimal(scale: int, value: Any) -> float:
         scale, encoded = value["scale"], value["value"]
     if not isinstance(encoded, str) or not encoded:
         return to_number(value)
-    if len(encoded) > _LONGEST_DECIMAL or abs(scale) > _LARGEST_SCALE:
-        return Invalid(value)
     try:
-        unscaled = int.from_bytes(base64.b64decode(encoded, validate=True), signed=True)
+        return scaled(base64.b64decode(encoded, validate=True), scale)
     except ValueError:
         return Invalid(value)
-    return _quotient(unscaled * 10 ** max(-scale, 0), 10 ** max(scale, 0))
+
+
+def scaled(unscaled: bytes, scale: int) -> float:
+    """A big-endian two's complement integer, divided by 10 to the power of `scale`."""
+    if len(unscaled) > _LONGEST_DECIMAL or abs(scale) > _LARGEST_SCALE:
+        raise ValueError(f"a decimal has at most {_LONGEST_DECIMAL} bytes and a scale of {_LARGEST_SCALE}")
+    return _quotient(int.from_bytes(unscaled, signed=True) * 10 ** max(-scale, 0), 10 ** max(scale, 0))
 
 
 def _quotient(numerator: int, denominator: int) -> float:

@@ -3,9 +3,9 @@
 import math
 import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, starmap
-from operator import attrgetter
+from operator import attrgetter, call
 from typing import Any
 
 import msgspec
@@ -36,9 +36,7 @@ class Leaf:
         self.is_number = is_number
         self.annotation: Any = Numeric if is_number else Any
         self.blank: Any = math.nan if is_number else None
-
-    def fill(self, value: Any) -> Any:
-        return to_number(value) if self.is_number else value
+        self.fill: Callable[[Any], Any] = to_number if is_number else lambda value: value
 
 
 class Branch:
@@ -61,6 +59,7 @@ class Branch:
         self.annotation: Any = self.struct | None
         self.blank: Any = self.struct()
         self.numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
+        self._fills = [child.fill for child in children.values()]
         self._packed = np.dtype([("", "f8")] * len(self.numbers))
         self._wire = self._wire_format() if children and len(self.numbers) == len(children) else None
 
@@ -68,8 +67,7 @@ class Branch:
         """The struct for any plain value. Much slower than msgspec, but nothing is the wrong type for it."""
         if not isinstance(value, list if self.is_array else dict):
             return self.blank
-        entries = dict(zip(self.children, value, strict=False)) if self.is_array else value
-        return self.struct(*[child.fill(entries.get(step)) for step, child in self.children.items()])
+        return self.struct(*map(call, self._fills, value if self.is_array else map(value.get, self.children)))
 
     def matrix(self, structs: Sequence[Any]) -> NDArray[np.float64]:
         """The `numbers` of these structs, a row for each."""

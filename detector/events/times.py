@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import compress, repeat
-from operator import is_
+from operator import attrgetter, is_, itemgetter, sub
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _UNIT_BOUNDS = np.array([10**11, 10**14, 10**17])
 _LAST_SECOND = 253_402_300_799  # the end of the year 9999
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
+_SPAN_PARTS = attrgetter("days"), attrgetter("seconds"), attrgetter("microseconds")
 _EPOCH_TEXT = re.compile(r"-?[0-9]{1,19}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?")
 _ZONE_WORD = re.compile(r"(?:z| ?UTC| ?GMT)\Z")
 
@@ -85,10 +86,25 @@ def _from_floats(numbers: NDArray[np.float64], unit: str | None) -> NDArray[np.i
 
 
 def _from_texts(texts: Sequence[str], unit: str | None) -> NDArray[np.int64]:
+    if (times := _from_uniform_iso(texts)) is not None:
+        return times
     times = np.fromiter(per_distinct(_from_iso, texts), np.int64, len(texts))
     if others := np.flatnonzero(times == NO_TIMESTAMP).tolist():
         times[others] = read_times([_as_epoch(texts[position].strip()) for position in others], unit)
     return times
+
+
+def _from_uniform_iso(texts: Sequence[str]) -> NDArray[np.int64] | None:
+    """What `_from_iso` gives, with no Python per value, if all are plain ISO 8601 and all or none have a zone."""
+    try:
+        if "".join(map(itemgetter(4), texts)).strip("-"):
+            return None
+        epoch = _EPOCH if datetime.fromisoformat(texts[0]).tzinfo else _NAIVE_EPOCH
+        spans = list(map(sub, map(datetime.fromisoformat, texts), repeat(epoch)))
+    except (IndexError, TypeError, ValueError):
+        return None
+    days, seconds, microseconds = (np.fromiter(map(part, spans), np.int64, len(spans)) for part in _SPAN_PARTS)
+    return days * 86_400_000 + seconds * 1000 + microseconds // 1000
 
 
 def _from_iso(text: str) -> int:

@@ -18,7 +18,7 @@ from detector.settings.problems import Origin
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9_]*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?(?:0|[1-9](?:_?[0-9])*|(?=\.[0-9]))(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 # The parser quotes what it stumbled over, which can be the start of an unquoted password.
 _QUOTED_INPUT = re.compile(r"""(alias|anchor|handle|character|found) (?:'(?!\\t'|<)[^']*'|"[^"]*")""")
@@ -38,15 +38,14 @@ def typed(value: Any) -> Any:
         return value
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
-    if match := _NUMBER.fullmatch(value):
+    if len(value) < 400 and (match := _NUMBER.fullmatch(value)):
         return float(value) if match[1] or match[2] else int(value)
     return str(value)
 
 
-def read_document(source: str | bytes | Mapping[str, Any], origin: Origin, ignore: Collection[Steps] = ()) -> Any:
-    """The config as dicts, lists and scalars, without the places in `ignore`."""
-    data = source if isinstance(source, Mapping) else _Reader(origin).read(source)
-    return _substitute(data, (), origin, ignore)
+def read_yaml(source: str | bytes | Mapping[str, Any], origin: Origin) -> Any:
+    """The config as dicts, lists and scalars."""
+    return source if isinstance(source, Mapping) else _Reader(origin).read(source)
 
 
 class _Reader:
@@ -129,19 +128,22 @@ class _Reader:
         return merged | entries
 
 
-def _substitute(value: Any, place: Steps, origin: Origin, ignore: Collection[Steps]) -> Any:
+def substitute(value: Any, origin: Origin, ignore: Collection[Steps], place: Steps = ()) -> Any:
+    """A copy with its references looked up, and without the places in `ignore`."""
     if isinstance(value, Mapping):
         kept = [name for name in value if (*place, name) not in ignore]
-        return {str(name): _substitute(value[name], (*place, str(name)), origin, ignore) for name in kept}
+        return {str(name): substitute(value[name], origin, ignore, (*place, str(name))) for name in kept}
     if isinstance(value, list | tuple):
-        return [_substitute(item, (*place, index), origin, ignore) for index, item in enumerate(value)]
+        return [substitute(item, origin, ignore, (*place, index)) for index, item in enumerate(value)]
     if not isinstance(value, str) or "${" not in value:
         return value
     try:
-        text = _REFERENCE.sub(_look_up, value)
+        found = {reference[0]: _look_up(reference) for reference in _REFERENCE.finditer(value)}
     except LookupError as error:
         raise origin.error((place, str(error))) from None
-    origin.substituted[place] = (text, re.sub(r":-[^}]*", "", value))
+    text = _REFERENCE.sub(lambda reference: found[reference[0]], value)
+    for written, secret in ({value: text} | found).items():
+        origin.substituted.append((place, secret, re.sub(r":-[^}]*", "", written)))
     # Inside [...] and {...} a reference has to be quoted, so quotes around one do not make it text.
     return Unquoted(text)
 

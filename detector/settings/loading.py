@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from detector.errors import ConfigError
 from detector.events.paths import Steps
-from detector.settings.document import read_document
+from detector.settings.document import read_yaml, substitute
 from detector.settings.limits import MAX_CONFIG_BYTES
 from detector.settings.pipeline import PipelineSettings
 from detector.settings.problems import Origin, Problem, Problems
@@ -26,7 +26,7 @@ def load(path: str | Path, *, offline: bool = False) -> Settings:
 
 def is_for_files(path: str | Path) -> bool:
     """The config does not set out to run a worker."""
-    document = read_document(_read_file(path), Origin(str(path)))
+    document = read_yaml(_read_file(path), Origin(str(path)))
     return isinstance(document, dict) and not document.keys() & {"kafka", "output"}
 
 
@@ -43,7 +43,7 @@ def parse(
 ) -> Settings:
     """`load`, for YAML text or a mapping. `name` stands for the file in errors, and `start_from` is under `folder`."""
     origin = Origin(name)
-    settings = _validate(read_document(source, origin, _ONLINE_ONLY if offline else ()), origin)
+    settings = _validate(substitute(read_yaml(source, origin), origin, _ONLINE_ONLY if offline else ()), origin)
     settings._origin = origin
     if not offline:
         settings.require_kafka()
@@ -52,7 +52,7 @@ def parse(
 
 def parse_pipeline(source: str | Mapping[str, Any]) -> PipelineSettings:
     """One pipeline's settings, with no config around them."""
-    pipeline = read_document(source, Origin())
+    pipeline = read_yaml(source, Origin())
     return parse({"name": "detector", "pipelines": [pipeline]}, offline=True).pipelines[0]
 
 

@@ -36,7 +36,7 @@ class Origin:
 
     name: str = field(default="config", compare=False)
     lines: dict[Steps, int] = field(default_factory=dict, compare=False, repr=False)
-    substituted: dict[Steps, tuple[str, str]] = field(default_factory=dict, compare=False, repr=False)
+    substituted: list[tuple[Steps, str, str]] = field(default_factory=list, compare=False, repr=False)
     """Each value that came from the environment or a file, and so may be secret, with what was written for it."""
 
     def error(self, *problems: tuple[Steps, str]) -> ConfigError:
@@ -50,7 +50,7 @@ class Origin:
         return next((self.lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self.lines), 0)
 
     def _describe(self, place: Steps, message: str) -> str:
-        for other, (value, written) in self.substituted.items():
+        for other, value, written in self.substituted:
             related = other[: len(place)] == place or place[: len(other)] == other
             if related and value:
                 message = _hide(message, value, written)

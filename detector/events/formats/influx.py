@@ -37,7 +37,7 @@ _NAME, _TAGS, _FIELDS, _TIMESTAMP, _NOTHING, _TRUE, _FALSE, _CONTROL, _HEX = (
 )
 _MOST_GROWTH, _MOST_FRAME = 6, 64
 
-kernel = numba.njit(cache=True, nogil=True, _nrt=False)
+kernel = numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)
 
 
 class LineProtocol:

@@ -15,6 +15,7 @@ from detector.events.shape import Branch, Leaf
 TOO_DEEP = ("too_deep", f"the message nests more than {MAX_NESTING} levels deep")
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_is_nearly_json = re.compile(rb"NaN|Infinity|\xef\xbb\xbf").search
 _ESCAPE = re.compile(rb"\\.", re.DOTALL)
 _NOT_OPENING = bytes(set(range(256)) - set(b"{["))
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
@@ -48,18 +49,24 @@ class Json:
 
     def _second_look(self, value: bytes, error: Exception) -> tuple[Any, tuple[str, str] | None]:
         """A value of the wrong type concerns only the pipelines that read it, and Python producers write NaN."""
-        excusable = b"NaN" in value or b"Infinity" in value or value.startswith(_BYTE_ORDER_MARK)
-        if not excusable and not isinstance(error, msgspec.ValidationError):
+        if not isinstance(error, msgspec.ValidationError) and not _is_nearly_json(value):
             return self._blank, _not_json(value, error)
         try:
-            document = json.loads(value.removeprefix(_BYTE_ORDER_MARK).decode())
-            if b"\\u" in value:
-                msgspec.json.encode(document)  # refuses half a surrogate pair, as the first parser does
+            document = _read_leniently(value)
         except (ValueError, RecursionError) as second_error:
             return self._blank, _not_json(value, second_error)
         if not isinstance(document, dict):
             return self._blank, ("not_an_object", f"the message is {show(document)}, not a JSON object")
         return self._shape.fill(document), None
+
+
+def _read_leniently(value: bytes) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.DecodeError:
+        document = json.loads(value.removeprefix(_BYTE_ORDER_MARK).decode())
+    msgspec.json.encode(document)  # refuses half a surrogate pair, as msgspec's parser does
+    return document
 
 
 def _not_json(value: bytes, error: Exception) -> tuple[str, str]:

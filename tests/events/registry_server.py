@@ -1,0 +1,105 @@
+"""A loopback server for the read side of Schema Registry's REST API, and messages in its framing."""
+
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import fastavro
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2, wrappers_pb2
+
+
+class RegistryServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.schemas = []
+        self.requests = 0
+        self.failure = None
+        """A (status, body) to answer everything with, or "hang up"."""
+        self.credentials = None
+        self.pool = descriptor_pool.DescriptorPool()
+        for module in (timestamp_pb2, wrappers_pb2):
+            self.pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *details):
+        self.shutdown()
+        self.server_close()
+
+    def register(self, kind, text, subject=None, references=()):
+        """Returns the five bytes that start its messages. A reference is named as its subject is."""
+        schema_id = len(self.schemas) + 1
+        entry = {"id": schema_id, "subject": subject or f"subject-{schema_id}", "version": 1, "schema": text}
+        entry["references"] = [{"name": name, "subject": name, "version": 1} for name in references]
+        self.schemas.append(entry if kind == "AVRO" else entry | {"schemaType": kind})
+        return b"\0" + schema_id.to_bytes(4)
+
+    def avro(self, fields, name="Reading"):
+        """Register a record with these field types. Returns a function from a dict to a message."""
+        schema = {"type": "record", "name": name, "fields": [{"name": k, "type": v} for k, v in fields.items()]}
+        header, parsed = self.register("AVRO", json.dumps(schema)), fastavro.parse_schema(schema)
+
+        def write(record):
+            stream = BytesIO()
+            fastavro.schemaless_writer(stream, parsed, record)
+            return header + stream.getvalue()
+
+        return write
+
+    def protobuf(self, descriptor_text, references=()):
+        """Register a FileDescriptorProto given as text. Returns the header."""
+        file = text_format.Parse(descriptor_text, descriptor_pb2.FileDescriptorProto())
+        self.pool.Add(file)
+        return self.register("PROTOBUF", base64.b64encode(file.SerializeToString()).decode(), file.name, references)
+
+    def message_class(self, name):
+        return message_factory.GetMessageClass(self.pool.FindMessageTypeByName(name))
+
+    def answer(self, target, authorization):
+        if self.credentials and authorization != f"Basic {base64.b64encode(self.credentials.encode()).decode()}":
+            return 401, {"error_code": 401, "message": "Unauthorized"}
+        match [unquote(part) for part in target.path.strip("/").split("/")]:
+            case ["schemas", "ids", number]:
+                found = [each for each in self.schemas if str(each["id"]) == number]
+                missing, hidden = {"error_code": 40403, "message": "Schema not found"}, ("id", "subject", "version")
+            case ["subjects", subject, "versions", "1"]:
+                found = [each for each in self.schemas if each["subject"] == subject]
+                missing, hidden = {"error_code": 40401, "message": "Subject not found"}, ()
+            case _:
+                return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+        if not found:
+            return 404, missing
+        entry = {name: value for name, value in found[0].items() if name not in hidden}
+        if entry.get("schemaType") == "PROTOBUF" and parse_qs(target.query).get("format") != ["serialized"]:
+            entry["schema"] = 'syntax = "proto3";'
+        return 200, entry
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.requests += 1
+        if server.failure == "hang up":
+            return
+        status, body = server.failure or server.answer(urlsplit(self.path), self.headers["Authorization"])
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def proto_field(name, number, kind, extra=""):
+    """A field of a descriptor's text. `kind` is a scalar type, or a name that starts with a dot."""
+    typed = f'type_name: "{kind}"' if kind.startswith(".") else f"type: TYPE_{kind.upper()}"
+    return f'field {{name: "{name}" number: {number} {typed} {extra}}}'
