@@ -6,6 +6,8 @@ from detector.fields import IntVector, Vector
 from detector.maths.elementary import exp, log
 from detector.maths.random import seed_state, uniform
 
+PLASTIC = 1.324717957244746  # the root of x³ = x + 1
+
 
 def uniforms(seed: int | None, count: int) -> Vector:
     """Return `count` numbers in [0, 1), for tables built in `prepare`. Not a kernel."""
@@ -31,3 +33,13 @@ def extremes_of_uniforms(random: IntVector, count: int) -> tuple[float, float]:
     if count == 1:
         return greatest, greatest
     return greatest * (1.0 - exp(log(1.0 - uniform(random)) / (count - 1))), greatest
+
+
+def next_even_pair(phases: Vector) -> tuple[float, float]:
+    """Step a sequence that covers the unit square evenly, where independent draws would clump.
+
+    If `phases` starts at random, each pair is still uniform.
+    """
+    phases[0] = (phases[0] + 1 / PLASTIC) % 1.0
+    phases[1] = (phases[1] + 1 / (PLASTIC * PLASTIC)) % 1.0
+    return phases[0], phases[1]

@@ -33,6 +33,7 @@ from detector.component import (
 from detector.maths.elementary import exp, log
 from detector.maths.memory import prefetch
 from detector.maths.random import seed_state, uniform
+from detector.maths.sampling import uniforms
 from detector.model.isolation_leaves import as_box, at, follow_level, merge, shifted, split, widen
 from detector.parameters import require_range
 
@@ -51,7 +52,7 @@ class OnlineIsolationForest(Model):
     >>> forest = OnlineIsolationForest(window_size=512, seed=1)
     >>> forest.learn_many(np.random.RandomState(0).normal(size=(1000, 2)))
     >>> forest.score_many(np.array([[0.0, 0.0], [5.0, -5.0]])).round(2)
-    array([0.23, 0.43])
+    array([0.22, 0.39])
     """
 
     num_trees: int = 32
@@ -83,6 +84,7 @@ class OnlineIsolationForest(Model):
 
     seen: int = learned()
     random: IntVector = learned(1)
+    phases: Vector = learned(2)  # of the sequences that choose features and cuts
     # The second sequence repeats the first one window later, so a tree forgets just what it learned.
     admission: IntVector = learned(1)
     eviction: IntVector = learned(1)
@@ -149,6 +151,7 @@ class OnlineIsolationForest(Model):
     def start(self) -> None:
         self.random[0] = seed_state(self.seed)
         self.admission[0] = self.eviction[0] = seed_state(self.seed, 1)
+        self.phases[:] = uniforms(self.seed, 2)
         self.cuts[:] = np.inf
 
     def ready(self) -> bool:

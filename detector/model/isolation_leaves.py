@@ -7,8 +7,8 @@ import numpy as np
 
 from detector.fields import Vector32
 from detector.maths.memory import prefetch
-from detector.maths.random import below, uniform
-from detector.maths.sampling import binomial, extremes_of_uniforms
+from detector.maths.random import uniform
+from detector.maths.sampling import binomial, extremes_of_uniforms, next_even_pair
 
 if TYPE_CHECKING:
     from detector.model.isolation_forest import OnlineIsolationForest as Forest
@@ -68,12 +68,13 @@ def split(forest: "Forest", node: int, slot: int, depth: int) -> None:
     n, ways = forest.n_features, forest.branching_factor
     for j in range(forest.box_size):
         forest.box[j] = forest.boxes[slot, j]
-    feature = below(forest.random, n)
+    for_feature, for_cut = next_even_pair(forest.phases)
+    feature = int(for_feature * n)
     forest.feature[node] = feature
     low, high = np.float64(forest.box[feature]), -np.float64(forest.box[n + feature])
     cuts = forest.cuts[node * (ways - 1) : (node + 1) * (ways - 1)]
     for k in range(ways - 1):
-        cut = np.float32(low + uniform(forest.random) * (high - low))
+        cut = np.float32(low + (for_cut if k == 0 else uniform(forest.random)) * (high - low))
         place = k
         while place > 0 and cuts[place - 1] > cut:
             cuts[place] = cuts[place - 1]
