@@ -45,11 +45,13 @@ class Committer:
         self._deadline = 0.0
         self._failures: list[float] = []
         self.is_open = False
+        self.batch_bytes = broker.max_message_bytes
+        """A broker applies a topic's size limit to whole batches, so set this to the lowest before opening."""
 
     def open(self) -> None:
         """Fence earlier producers of this name. Call it again after a `RetriableError`."""
         if not self.is_open:
-            self._producer = self._producer or self._broker.producer(self._name)
+            self._producer = self._producer or self._broker.producer(self._name, batch_bytes=self.batch_bytes)
             self._producer.initialize()
             self.is_open = True
 

@@ -1,15 +1,17 @@
 """One config on one cluster: what the worker and the operator's tools both stand on."""
 
 import logging
+import sys
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Final, TypeVar
 
 from connectors.errors import UnknownTopicError
 from connectors.interface import Broker, Partition, Topic
-from detector.errors import UnsafeError
+from detector.errors import ConfigError, UnsafeError
 from detector.settings import Settings
 from detector.streams.builds import Build, Builds
+from detector.streams.framing import MAX_RECORD_BYTES
 from detector.worker import topics
 from detector.worker.jobs import Job, insist
 from detector.worker.log_reader import LogReader
@@ -17,6 +19,9 @@ from detector.worker.log_reader import LogReader
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+# What Kafka adds around a message that is alone in its batch.
+FRAMING_BYTES: Final = 256
 
 
 class Deployment:
@@ -83,6 +88,20 @@ class Deployment:
         for name in [*self.topics.states, *self.topics.repartitions]:
             if faults := topics.unsafe_settings((yield from self.ask(partial(self.broker.topic_config, name)))):
                 raise UnsafeError(f"the broker may delete what topic {name} must keep. Set {', '.join(faults)} on it.")
+
+    def message_limits(self) -> Job[dict[str, int]]:
+        """The most bytes that a message may have, in each topic that the worker writes."""
+        limits = {}
+        for name in [*self.topics.outputs, *self.topics.repartitions, *self.topics.states]:
+            config = yield from self.ask(partial(self.broker.topic_config, name))
+            allowed = min(int(config.get("max.message.bytes", sys.maxsize)), self.broker.max_message_bytes)
+            limits[name] = allowed - FRAMING_BYTES
+            if name in self.topics.states and limits[name] < MAX_RECORD_BYTES:
+                raise ConfigError(
+                    f"topic {name} takes messages of {allowed:,} bytes, and a state log needs "
+                    f"{MAX_RECORD_BYTES + FRAMING_BYTES:,}. Raise max.message.bytes, or kafka's message.max.bytes."
+                )
+        return limits
 
     def provide_log(self, topic: Topic) -> Job[None]:
         """See to it that the topic's state topic matches it, partition for partition."""

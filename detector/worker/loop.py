@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from typing import Final
 
 from connectors.errors import BrokerError
@@ -36,8 +35,6 @@ LONGEST_WAIT: Final = 5.0
 # A new member is first given nothing, and its share only once the others have let go of it.
 SETTLING_SECONDS: Final = 5.0
 REGISTRY_RETRY_SECONDS: Final = 1.0
-# What Kafka adds around a message that is alone in its batch.
-FRAMING_BYTES: Final = 256
 
 
 def metrics_for(settings: Settings) -> Metrics:
@@ -213,10 +210,8 @@ class Worker:
             ends = yield from finish_line.ends_of(deployment, topics.inputs, stable=True)
             self._finish_line = finish_line.reach(deployment, ends, self._tenures)
         yield from deployment.create_topics(width)
-        for name in [*topics.outputs, *topics.repartitions]:
-            config = yield from deployment.ask(partial(broker.topic_config, name))
-            allowed = int(config.get("max.message.bytes", broker.max_message_bytes))
-            self._limits[name] = min(allowed, broker.max_message_bytes) - FRAMING_BYTES
+        self._limits |= yield from deployment.message_limits()
+        self._committer.batch_bytes = min(self._limits.values())
         # Before subscribing, so that a predecessor's open transaction is over by the first restore.
         yield from deployment.ask(self._committer.open)
         self._commands = yield from CommandFeed.open(deployment)

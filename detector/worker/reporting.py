@@ -55,8 +55,9 @@ class Reporter:
         self._gauges_due = self._clock.monotonic() + GAUGES_EVERY
         metrics = self._metrics
         metrics.set_blocked(Counter(tenure.blocked.reason for tenure in self._tenures if tenure.blocked))
-        restoring = any(tenure.is_restoring for tenure in self._tenures)
-        metrics.restore_remaining.set(self._deployment.reader.remaining if restoring else 0)
+        restoring = sum(tenure.is_restoring for tenure in self._tenures)
+        # Never 0 during a take-over, which may be stuck before it knows how much there is to read.
+        metrics.restore_remaining.set(restoring and max(self._deployment.reader.remaining, restoring))
         metrics.state_bytes.set(self._memory.limit - self._memory.recount())
         self._count_streams()
         self._measure_lag(known_end)

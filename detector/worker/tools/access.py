@@ -15,6 +15,8 @@ from detector.worker.service import connect
 from detector.worker.state_log import StateLog
 
 PATIENCE: Final = 30.0
+# Tools write little, and this is below any topic's limit.
+SMALL_BATCH_BYTES: Final = 8192
 
 
 @contextmanager
@@ -60,6 +62,7 @@ def require_stopped(deployment: Deployment) -> None:
 def open_committer(deployment: Deployment) -> Iterator[Committer]:
     # One name for all tools, so that a second attempt ends the transaction of a first that was killed.
     with closing(Committer(deployment.broker, transactional_id(deployment.group, "operator"))) as committer:
+        committer.batch_bytes = SMALL_BATCH_BYTES
         deployment.run(deployment.ask(committer.open))
         yield committer
 
