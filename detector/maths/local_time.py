@@ -40,4 +40,4 @@ def local_time(time: float, change_times: Vector, offsets: Vector) -> float:
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if change_times[middle] <= time else (low, middle)
-    return time + offsets[low]
+    return time + float(offsets[low])

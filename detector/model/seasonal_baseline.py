@@ -31,6 +31,10 @@ REMEMBERED_MISSES, FEWEST_MISSES = 32, 3
 REMEMBERED_SHIFTS = 24
 # Within this share of a slot from its edge, the neighbouring slot's range also counts as usual: jobs start late.
 EDGE = 1 / 6
+# A range wider than this many usual misses holds a pattern, such as a job, rather than noise.
+NOISE_WIDTH = 10.0
+PATTERN_TOLERANCE = 0.25
+UNPRECEDENTED_RATIO = 100.0  # for a change in a feature that has never varied
 LARGEST_RATIO = 1e9
 LARGEST_VALUE, LARGEST_OFFSET = 1e300, 3e38
 
@@ -45,8 +49,8 @@ class SeasonalBaseline(Model):
     two weeks. Either end of the usual range is the median of three opinions: the last seven days' median, last week,
     and the week before. So one odd day teaches nothing, and what recurs is expected.
 
-    The score is log(1 + r) for the feature with the largest r, its distance from the middle of the range in units of
-    the range's half-width plus the usual error. An event at the edge of the usual scores about 0.69.
+    The score is log(1 + r) for the feature with the largest r, its distance from the core of the range in units of
+    the feature's noise and usual forecast error. An event within the range scores below 0.7.
     """
 
     needs_time = True
@@ -72,7 +76,9 @@ class SeasonalBaseline(Model):
     miss_counts: IntVector = learned("n_features")
     misses: Matrix = learned("n_features", REMEMBERED_MISSES)
     shifts: Matrix = learned("n_features", REMEMBERED_SHIFTS)
-    # The extremes are offsets from the day's first value. Should that be a glitch, it blurs one day, which is outvoted.
+    events: int = learned()
+    latest: Matrix = learned(2, "n_features")
+    # The extremes are offsets from their day's origin: the median of three events, so that no glitch blurs them.
     origin_days: IntVector = learned("days")
     origins: Matrix = learned("days", "n_features")
     visit_days: IntVector32 = learned("slots")  # 0 if never visited; a gap leaves the last visit in place
@@ -102,12 +108,14 @@ class SeasonalBaseline(Model):
         low, high, spread = self.usual[LOW], self.usual[HIGH], self.usual[SPREAD]
         largest = 0.0
         for j in range(len(x)):
-            offset = bounded(x[j], LARGEST_VALUE) - (low[j] + high[j]) / 2
+            value, half_width = bounded(x[j], LARGEST_VALUE), (high[j] - low[j]) / 2
+            noise = min(half_width, NOISE_WIDTH * self.usual_miss[j])
             # A lasting shift is accepted within hours, long before it fills the history.
-            distance = min(abs(offset), abs(offset - self.shift[j]))
-            unit = (high[j] - low[j]) / 2 + spread[j] + self.usual_miss[j]
+            shifted = value - self.shift[j]
+            distance = noise + min(max(low[j] - value, value - high[j]), max(low[j] - shifted, shifted - high[j]))
+            unit = noise + PATTERN_TOLERANCE * (half_width - noise) + spread[j] + self.usual_miss[j]
             if distance > 0.0:
-                largest = max(largest, distance / max(unit, distance / LARGEST_RATIO, 5e-324))
+                largest = max(largest, min(distance / unit, LARGEST_RATIO) if unit > 0.0 else UNPRECEDENTED_RATIO)
         return log1p(largest)
 
     def expected(self, out: Vector) -> None:
@@ -119,15 +127,22 @@ class SeasonalBaseline(Model):
         if math.isnan(self.event_time):
             return 0
         slot, _ = self.locate()
-        if slot != self.open_slot:
-            self.close_slot()
-            self.open(slot, x)
-        place = slot % self.slots
+        if self.events >= len(self.latest):
+            if slot != self.open_slot:
+                self.close_slot()
+                self.open(slot, x)
+            self.record(x)
+        for j in range(len(x)):
+            self.latest[self.events % 2, j] = x[j]
+        self.events += 1
+        return None
+
+    def record(self, x: Vector) -> None:
+        place = self.open_slot % self.slots
         lows, highs, origins = self.lows[place], self.highs[place], self.origins[place // self.slots_per_day]
         for j in range(len(x)):
             offset = as_offset(bounded(x[j], LARGEST_VALUE), origins[j])
             lows[j], highs[j] = min(lows[j], offset), max(highs[j], offset)
-        return None
 
     def locate(self) -> tuple[int, float]:
         """Return the event's slot, and how much of it has passed."""
@@ -145,26 +160,30 @@ class SeasonalBaseline(Model):
         ranges = self.ranges
         if slot != self.open_slot:
             ranges = self.recalled
-            self.recall_around(slot, min(side, OWN), max(side, OWN), ranges)
+            self.recall_around(slot, min(side, OWN), max(side, OWN))
         clear(self.usual)
         widen(self.usual, ranges[OWN])
         widen(self.usual, ranges[side])
-        return self.usual[LOW, 0] <= self.usual[HIGH, 0]
+        return is_known(self.usual)
 
-    def recall_around(self, slot: int, first: int, last: int, ranges: Cube) -> None:
+    def recall_around(self, slot: int, first: int, last: int) -> None:
         for side in range(first, last + 1):
-            self.recall(slot + side - OWN, ranges[side])
+            cached = side + slot - self.open_slot
+            clear(self.recalled[side])
+            if EARLIER <= cached <= LATER:  # also better: a visit overwrites that of two weeks before
+                widen(self.recalled[side], self.ranges[cached])
+            else:
+                self.recall(slot + side - OWN, self.recalled[side])
 
     def recall(self, slot: int, usual: Matrix) -> None:
-        """Find a slot's usual range. One without a past borrows that of the nearest on either side."""
-        clear(usual)
+        """Widen `usual` to a slot's range. One without a past borrows that of the nearest on either side."""
         for attempt in range(self.slots_per_day + 2):
             # The slot itself, then pairs of neighbours as seen from tomorrow, so that today's visits count.
             distance = (attempt + 1) // 2 * (1 if attempt % 2 else -1)
             count = self.find_visits(slot + distance + self.slots_per_day if attempt else slot)
             if count > 0:
                 self.widen_by_visits(usual, count)
-            if attempt % 2 == 0 and usual[LOW, 0] <= usual[HIGH, 0]:
+            if attempt % 2 == 0 and is_known(usual):
                 if attempt == 0 and self.weekly:
                     self.consult_weeks(slot, usual)
                 return
@@ -223,7 +242,10 @@ class SeasonalBaseline(Model):
         day, place = slot // self.slots_per_day, slot % self.slots
         is_new = self.visit_days[place] != day
         self.is_compared = is_new and self.find_visits(slot) > 0
-        self.recall_around(slot, EARLIER, LATER, self.ranges)
+        self.recall_around(slot, EARLIER, LATER)
+        for side in range(len(self.ranges)):
+            clear(self.ranges[side])
+            widen(self.ranges[side], self.recalled[side])
         self.open_slot = slot
         if self.origin_days[day % self.days] != day:
             self.move_origin(day, x)
@@ -236,7 +258,7 @@ class SeasonalBaseline(Model):
         row = day % self.days
         self.origin_days[row] = day
         for j in range(len(x)):
-            origin = bounded(x[j], LARGEST_VALUE)
+            origin = bounded(median_of_three(x[j], self.latest[0, j], self.latest[1, j]), LARGEST_VALUE)
             for place in range(row * self.slots_per_day, (row + 1) * self.slots_per_day):
                 self.lows[place, j] = as_offset(self.extreme(self.lows, place, j), origin)
                 self.highs[place, j] = as_offset(self.extreme(self.highs, place, j), origin)
@@ -276,6 +298,10 @@ def as_offset(value: float, origin: float) -> np.float32:
 def clear(usual: Matrix) -> None:
     for j in range(usual.shape[1]):
         usual[LOW, j], usual[HIGH, j], usual[SPREAD, j] = math.inf, -math.inf, 0.0
+
+
+def is_known(usual: Matrix) -> bool:
+    return bool(usual[LOW, 0] <= usual[HIGH, 0])
 
 
 def widen(usual: Matrix, other: Matrix) -> None:

@@ -1,6 +1,7 @@
 """The one-class SVM fitted to a whole data set at once, and its conversion to an incremental one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from typing import Any, Literal
 
 import numpy as np
@@ -67,9 +68,7 @@ class OneClassSVM:
         for name in options:
             if name not in CONVERSION_OPTIONS:
                 raise ValueError(f"to_incremental does not take {name}; it takes {', '.join(CONVERSION_OPTIONS)}")
-        model = IncrementalOneClassSVM(
-            **self._inherited | {"pretrained": dict(self._inherited["pretrained"])}, **options
-        )
+        model = IncrementalOneClassSVM(**deepcopy(self._inherited), **options)
         model.bind(self._names)
         model.input_kind = self._input_kind
         return model
@@ -104,8 +103,9 @@ def fit_one_class_svm(
     """
     BOOLEAN.enforce("standardize_data", standardize_data)
     POSITIVE_COUNT.enforce("iteration_limit", iteration_limit)
+    if isinstance(predictor_names, Iterable) and not isinstance(predictor_names, str):
+        predictor_names = list(predictor_names)
     if predictor_names is not None:
-        predictor_names = predictor_names if isinstance(predictor_names, str) else list(predictor_names)
         RULES_IF_SET["predictor_names"].enforce("predictor_names", predictor_names)
     chunk = read_chunk(rows, names=predictor_names, width=len(predictor_names or ()))
     complete = chunk.complete_rows

@@ -51,7 +51,7 @@ def read_chunk(rows: Any, kind: int = UNKNOWN, names: Sequence[str] | None = Non
             f"row {row}, column {repr(names[column]) if names else column}: "
             f"{values[row, column]} is beyond ±{LARGEST_MAGNITUDE}"
         )
-    is_complete = ~np.isnan(values).any(axis=1)
+    is_complete = np.count_nonzero(np.isnan(values), axis=1) == 0
     return Chunk(np.ascontiguousarray(values[is_complete]), is_complete, found, names)
 
 
@@ -77,7 +77,7 @@ def read_table(table: Any, names: Sequence[str] | None) -> tuple[Matrix, Sequenc
         by_name.setdefault(str(label), []).append(label)
 
     names = list(by_name) if names is None else names
-    columns = []
+    columns: list[Vector] = []
     for name in names:
         matches = by_name.get(name, [])
         if len(matches) != 1:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from detector.checks import check_step, sample_events
 from detector.engine import interpreted
 from detector.model import IncrementalOneClassSVM
 from detector.transform import StandardScaler
@@ -172,3 +173,8 @@ def test_recovers_from_a_lasting_shift(options):
     scores = model.process_many(normal_rows(1500, seed=1) + 6)
     assert scores[0] > -0.3
     assert np.median(scores[1000:]) < -0.9
+
+
+@each_solver
+def test_keeps_the_step_contract(solver):
+    check_step(lambda: small(solver=solver), sample_events(150))

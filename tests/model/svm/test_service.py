@@ -35,12 +35,18 @@ def test_only_an_explicit_contamination_implies_the_models_threshold():
 
 @pytest.mark.parametrize("steps", [["one_class_svm"], ["standard_scaler", "one_class_svm"]])
 def test_the_default_threshold_flags_a_distant_event_and_why_names_its_feature(steps):
-    rows = normal_rows(5000, 2)
-    rows[-1] = [0, 10]
-    records = Fleet(features=NAMES, steps=steps).feed(rows)
+    rows = normal_rows(5000, 8)
+    rows[-1, 1] = 10
+    records = Fleet(features=list("abcdefgh"), steps=steps).feed(rows)
     assert sum(flags(records[:-1])) <= 2
     assert records[-1]["anomaly"]
-    assert records[-1]["why"][0]["feature"] == "cpu"
+    assert records[-1]["why"][0]["feature"] == "b"
+
+
+def test_a_wider_kernel_lets_the_default_threshold_flag_a_single_feature():
+    rows = normal_rows(5000, 1)
+    rows[-1] = 10
+    assert flags(Fleet(steps=[{"one_class_svm": {"kernel_scale_factor": 3}}]).feed(rows))[-1]
 
 
 @pytest.mark.parametrize("options", [{"batch_size": 5}, {"nu": 2}, {"solver": "adam"}, {"estimation_period": 0}])
