@@ -73,7 +73,7 @@ def _accuracy(history: History) -> list[Fact]:
 
     accuracy = measure(history)
     return [
-        Fact("Periods caught", f"{accuracy.periods_caught:,} of {accuracy.periods:,}", "labelled, and in an incident"),
+        Fact("Periods caught", f"{accuracy.periods_caught:,} of {accuracy.periods:,}", "by an incident"),
         Fact("False incidents", f"{accuracy.false_incidents:,}", "with no labelled event"),
         Fact("Precision", ratio(accuracy.precision), "of flags are labelled"),
         Fact("Recall", ratio(accuracy.recall), "of labels are flagged"),
