@@ -1,0 +1,37 @@
+"""The limit for any Python worker: copy a topic in transactions, with the worker's own client settings.
+
+python -m benchmarks.copy_loop SERVERS GROUP INPUT OUTPUT
+"""
+
+import gc
+import sys
+
+from confluent_kafka import Consumer, Producer
+
+from connectors.kafka.properties import for_producer, for_reader
+from detector.worker.loop import BATCH_LIMIT
+from detector.worker.service import COLLECT_AFTER_OBJECTS
+
+
+def main(servers, group, source, target):
+    cluster = {"bootstrap.servers": servers}
+    consumer = Consumer({**for_reader(cluster, group), "auto.offset.reset": "earliest", "enable.partition.eof": False})
+    producer = Producer(dict(for_producer(cluster, group, None)))
+    producer.init_transactions()
+    consumer.subscribe([source])
+    gc.freeze()
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    while True:
+        if messages := consumer.consume(BATCH_LIMIT, 0.1):
+            producer.begin_transaction()
+            for message in messages:
+                if not message.error():
+                    producer.produce(target, message.value(), message.key())
+            producer.flush()
+            positions = [place for place in consumer.position(consumer.assignment()) if place.offset >= 0]
+            producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata())
+            producer.commit_transaction()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

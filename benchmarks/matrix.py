@@ -1,0 +1,106 @@
+"""The worker beside the bare copy loop, changing one thing at a time.
+
+python -m benchmarks.matrix [WORD ...]    only the workloads whose names hold one of the words
+"""
+
+import sys
+from dataclasses import replace
+
+from benchmarks.race import Track, Workload, broker, json_with_host, line_protocol, telegraf_json
+from tests.support.kafka import exit_on_sigterm
+
+USUAL = Workload()
+AUTO = {}
+FOREST = {"steps": ["standard_scaler", "online_isolation_forest"]}
+NESTED = {"features": [f"fields.{name}" for name in USUAL.names], "where": {"name": "cpu", "tags.cpu": "cpu-total"}}
+TRANSFORMERS = [
+    "feature_schema_guard",
+    "min_max_scaler",
+    "standard_scaler",
+    "rolling_robust_scaler",
+    {"incremental_pca": {"n_components": 4}},
+    {"random_projection": {"n_components": 4}},
+]
+
+
+def entry(*pipelines, **options):
+    return lambda track: track.worker(*pipelines, **options)
+
+
+def name_of(step):
+    return step if isinstance(step, str) else next(iter(step))
+
+
+ONLY_AUTO = {"`auto`": entry(AUTO)}
+MATRIX = {
+    "Models, with full windows": (
+        replace(USUAL, warm=2_300_000, timed=1_500_000),
+        {
+            **ONLY_AUTO,
+            "`standard_scaler`, `online_isolation_forest`": entry(FOREST),
+            "`one_class_svm`": entry({"steps": ["one_class_svm"]}),
+            "`min_max_scaler`, `half_space_trees`": entry({"steps": ["min_max_scaler", "half_space_trees"]}),
+            "`seasonal_baseline`": entry({"steps": ["seasonal_baseline"]}),
+        },
+    ),
+    "Transformers": (USUAL, {f"`{name_of(step)}`, `auto`": entry({"steps": [step, "auto"]}) for step in TRANSFORMERS}),
+    "Options": (
+        replace(USUAL, timed=1_200_000),
+        {
+            **ONLY_AUTO,
+            "`auto`, two workers": entry(AUTO, workers=2),
+            "`auto`, `emit: anomalies`": entry(AUTO, emit="anomalies"),
+            "`auto`, `idle_ttl`": entry({"streams": {"idle_ttl": "1h"}}),
+            "`auto`, `include`": entry({"include": USUAL.names[:2]}),
+            "`auto`, 1% flagged": entry({"threshold": {"quantile": 0.99}}),
+            "`auto` in 8 pipelines at once": entry(*[AUTO] * 8),
+        },
+    ),
+    "1 key": (replace(USUAL, keys=1), ONLY_AUTO),
+    "Half the events from one hot key": (replace(USUAL, hot=0.5, warm=600_000), ONLY_AUTO),
+    "100,000 keys": (replace(USUAL, keys=100_000, warm=16_000_000, timed=2_000_000), ONLY_AUTO),
+    "1 feature": (replace(USUAL, features=1), ONLY_AUTO),
+    "64 features": (replace(USUAL, features=64, timed=400_000), ONLY_AUTO),
+    "1 partition": (replace(USUAL, partitions=1), ONLY_AUTO),
+    "64 partitions": (replace(USUAL, partitions=64), ONLY_AUTO),
+    "50% bad events": (replace(USUAL, bad=0.5, warm=600_000), ONLY_AUTO),
+    "Telegraf JSON with `where`": (replace(USUAL, write=telegraf_json), {"`auto`": entry(NESTED)}),
+    "Line protocol with `where`": (
+        replace(USUAL, write=line_protocol),
+        {"`auto`": entry(NESTED, input_format="influx")},
+    ),
+    "Key in the payload": (
+        replace(USUAL, write=json_with_host, timed=1_200_000),
+        {**ONLY_AUTO, "`auto`, repartitioned by `key`": entry({"key": "host"})},
+    ),
+}
+
+
+def main(words):
+    exit_on_sigterm()
+    print(
+        "| Workload | Pipeline | Events per CPU-second | Of the copy loop | Per second | Peak MB | Log bytes per event |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|")
+    with broker() as kafka:
+        for title, (workload, entries) in MATRIX.items():
+            if words and not any(word in title for word in words):
+                continue
+            with Track(kafka, workload) as track:
+                copy = track.copy_loop()
+                for name, run in {"copy loop": lambda track, copy=copy: copy, **entries}.items():
+                    lap = run(track)
+                    cells = [
+                        title if lap is copy else "",
+                        name,
+                        f"{round(lap.per_cpu_second, -3):,.0f}",
+                        "" if lap is copy else f"{lap.per_cpu_second / copy.per_cpu_second:.0%}",
+                        f"{round(lap.per_second, -3):,.0f}",
+                        f"{lap.peak_bytes / 1e6:,.0f}",
+                        f"{lap.log_bytes_per_event:,.0f}" if lap.log_bytes_per_event else "",
+                    ]
+                    print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
