@@ -41,7 +41,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=1000, help="rows read from each file")
-    parser.add_argument("--seeds", type=int, default=1, help="runs averaged, for each forest")
+    parser.add_argument("--seeds", type=int, default=20, help="runs averaged for our forest")
+    parser.add_argument("--peer-seeds", type=int, default=1, help="runs averaged for aberrant's")
     options = parser.parse_args()
     paths = sorted(options.folder.glob("*.csv.gz"))
     if not paths:
@@ -54,7 +55,9 @@ def main():
         anomalies = int(frame["label"][WARMUP:].sum())
         cells = "n/a | n/a"
         if anomalies:
-            results.append([mean_auc(scorer, frame, options.seeds) for scorer in (our_scores, aberrant_scores)])
+            results.append(
+                [mean_auc(our_scores, frame, options.seeds), mean_auc(aberrant_scores, frame, options.peer_seeds)]
+            )
             cells = "{:.3f} | {:.3f}".format(*results[-1])
         print(f"| {path.name.split('.')[0]} | {len(frame):,} | {anomalies:,} | {cells} |", flush=True)
     print("| **Mean** | | | **{:.3f}** | **{:.3f}** |".format(*np.mean(results, axis=0)))
