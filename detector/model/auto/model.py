@@ -1,50 +1,193 @@
+"""The default model: it puts a per-feature alarm and a joint distance on one scale."""
+
+import math
 from typing import ClassVar
 
-from detector.component import Model, Vector, learned
-from detector.maths.elementary import log
+import numpy as np
 
-READY = 64
-MEMORY = 4096
+from detector.component import Matrix, Model, Vector, derived, learned, part, scratch
+from detector.maths.elementary import log
+from detector.maths.random import seed_state
+from detector.model.auto.distance import Distance
+from detector.model.auto.ranges import BLOCK, HEAVY_TAIL, LN10, Ranges
+from detector.model.auto.signals import DRIFT, JUMP, LEVEL, N_SIGNALS, Signals, clamp
+
+FIRST = 32  # events kept whole, to start from their median
+READY = 96
+LARGEST = 1e150  # so that squares stay finite
+
+# For LEVEL, JUMP, DRIFT, RESTLESSNESS and SWING, and then the features' discord.
+MEMORIES = (8192.0, 8192.0, 2048.0, 2048.0, 2048.0, 8192.0)
+SCORES_AT_RANGE = (3.45, 2.9, 3.05, 3.0, 2.85, 3.0)
+"""The score of a lone feature's signal at the end of its range. They share out the false alarms."""
+
+ALARM = 2.0  # scores from here up are surprises; lower ones are distances
+LEAST_SURPRISE = 2.5
+NEAR_RANGE = 0.92  # no signal below this share of its range reaches ALARM
+SURE = 4.0  # the tail beyond this score is less known, and counts half
+YOUNGEST = 128
+YOUNG_TAIL = 32
+YOUNG_SERIES_TAIL = 96
+YOUNG_AVERAGE_TAIL = 160
+BULK_TAIL = 0.8
+DRIFT_TAIL = 0.5
+YOUTH = 1.5
+MATURE = 1024  # events; a younger stream's ranges are trusted less
+FLAT_ENOUGH = 256  # events without a change, for the next change to score SURE
+
+# A moderate surprise soon after a higher one is the same excursion, and is not scored again.
+ECHO_MARGIN = 0.2
+ECHO_FADE = 1 / 32
+LOUDEST_ECHO = 5.5
+
+# A feature that stays within a small part of its range for a whole epoch has left that range behind.
+EPOCH = 4096
+OUTGROWN = 32.0
 
 
 class Auto(Model):
-    """Score an event by how far a feature leaves its slowly shrinking past range."""
+    """The default model, for one feature or many, independent events or time series, in any units.
+
+    From 2 up, the score is −log10 of a bound on how often a healthy stream gives such an event: 4 is one in
+    10,000. It gets there when a feature's level, jump, drift, restlessness or swing leaves its past range, or
+    when features that move together part. Below 2, the score ranks events by their distance from the usual ones.
+
+    >>> model = Auto(seed=0)
+    >>> model.learn_many({"cpu": [50 + i * 7 % 11 for i in range(1000)]})
+    >>> model.score_one({"cpu": 54}) < 2 < 4 < model.score_one({"cpu": 90})
+    True
+    """
 
     seed: int | None = None
-    """Seeds the choice of remembered events."""
+    """Seeds the choice of past events to keep."""
 
     calibrated: ClassVar[bool] = True
 
+    scores_at_range: Vector = derived()
+
     count: int = learned()
-    centre: Vector = learned("n_features")
-    reach: Vector = learned("n_features")
+    echo: float = learned()
+    flat_for: Vector = learned("n_features")
+    lowest: Vector = learned("n_features")
+    highest: Vector = learned("n_features")
+    signals: Signals = part()
+    ranges: Ranges = part()
+    distance: Distance = part()
+    first: Matrix = learned("n_features", FIRST)
+
+    event: Vector = scratch("n_features")
+    surprises: Vector = scratch("n_features")
+    joint_surprise: float = scratch()
+    surprise: float = scratch()
+
+    def prepare(self) -> None:
+        repeats = [self.n_features] * N_SIGNALS + [1]
+        self.signals, self.distance = Signals(), Distance()
+        self.ranges = Ranges(tuple(np.repeat(MEMORIES, repeats).tolist()))
+        self.scores_at_range = np.repeat(SCORES_AT_RANGE, repeats) - 1.25 * log(float(self.n_features)) / LN10
+
+    def start(self) -> None:
+        self.distance.neighbours.random[0] = seed_state(self.seed)
+        self.lowest[:], self.highest[:] = LARGEST, -LARGEST
 
     def ready(self) -> bool:
         return self.count >= READY
 
     def score(self, x: Vector) -> float:
-        worst = 0.0
-        for j in range(len(x)):
-            worst = max(worst, self._ratio(x, j))
-        return 2 * worst if worst < 1 else 2 + 6 * log(worst)
+        self._measure(x)
+        surprise, distance = self.surprise, self.distance.result
+        if surprise > max(self.echo, LEAST_SURPRISE):
+            return min(surprise, (surprise + SURE) / 2)
+        return ALARM / 2 * (1 + distance / (1 + abs(distance)))
 
     def learn(self, x: Vector) -> None:
+        if not self.just_scored:
+            self._measure(x)
         self.count += 1
-        for j in range(len(x)):
-            deviation = min(max(x[j], -1e150), 1e150) - self.centre[j]
-            if self.count > READY and self.reach[j] > 0:
-                deviation = min(max(deviation, -1.2 * self.reach[j]), 1.2 * self.reach[j])
-            if self.count > 1:
-                self.reach[j] = max(self.reach[j] * (1 - 0.1 / MEMORY), abs(deviation))
-            self.centre[j] += deviation / min(self.count, MEMORY)
+        if self.count <= FIRST:
+            self._keep_first()
+            return
+        if self.surprise > max(self.echo, LEAST_SURPRISE):
+            self.echo = min(self.surprise + ECHO_MARGIN, LOUDEST_ECHO)
+        self.echo = max(self.echo - ECHO_FADE, 0.0)
+        for j in range(self.n_features):
+            self.lowest[j], self.highest[j] = min(self.lowest[j], self.event[j]), max(self.highest[j], self.event[j])
+        self.signals.learn(self.count)
+        self.ranges.learn(1 / min(self.count - FIRST, MEMORIES[LEVEL]))
+        self.distance.learn(self.signals)
+        if self.count % BLOCK == 0:
+            self._end_block()
 
     def expected(self, out: Vector) -> None:
-        for j in range(len(out)):
-            out[j] = self.centre[j]
+        for j in range(self.n_features):
+            out[j] = self.signals.expected(j)
 
     def blame(self, x: Vector, out: Vector) -> None:
-        for j in range(len(x)):
-            out[j] = self._ratio(x, j) ** 2
+        covariance = self.distance.covariance
+        whole = covariance.squared * self.n_features + 1e-9
+        joint = math.sqrt(max(self.joint_surprise - ALARM, 1e-3))
+        for j in range(self.n_features):
+            share = min(max(covariance.offset[j] * covariance.pull[j] / whole, 0.0), 1.0)
+            # The root keeps a second faulty feature in sight beside a wild one.
+            out[j] = math.sqrt(max(self.surprises[j] - ALARM, 0.0)) + joint * share
 
-    def _ratio(self, x: Vector, j: int) -> float:
-        return float(min(abs(x[j] - self.centre[j]) / max(self.reach[j], 1e-300), 1e12))
+    def _measure(self, x: Vector) -> None:
+        n, event, ranges = self.n_features, self.event, self.ranges
+        for j in range(n):
+            event[j], self.surprises[j] = clamp(x[j], LARGEST), 0.0
+        self.distance.measure(event)
+        self.signals.measure(event, ranges.widest, self.count + 1, ranges.values)
+        ranges.values[N_SIGNALS * n] = max(self.distance.discord() - 1, 0.3)
+        ranges.measure()
+        self.surprise = self.joint_surprise = 0.0
+        for j in range(n):
+            if ranges.inverse[0, j] == 0 and ranges.values[j] != 0:
+                self._note(j, SURE + 2 * log(self.flat_for[j] / FLAT_ENOUGH) / LN10)
+        for i in range(ranges.size):
+            if ranges.ratios[i] > NEAR_RANGE:
+                self._note(i, self._surprise_of(i))
+
+    def _surprise_of(self, signal: int) -> float:
+        signals, (kind, j) = self.signals, divmod(signal, self.n_features)
+        age = max(self.count if kind == N_SIGNALS else signals.age[j], YOUNGEST)
+        heaviness = (
+            YOUNG_TAIL + YOUNG_SERIES_TAIL * signals.persistence(j) if kind <= JUMP else YOUNG_AVERAGE_TAIL
+        ) / age
+        if kind <= DRIFT:
+            # The bulk of the values shows a heavy tail long before their range does.
+            from_bulk = min(signals.tail_excess(j) * BULK_TAIL, HEAVY_TAIL)
+            heaviness = max(heaviness, from_bulk * DRIFT_TAIL if kind == DRIFT else from_bulk)
+        youth = YOUTH * log(MATURE / age) / LN10 if age < MATURE else 0.0
+        return float(self.scores_at_range[signal] - youth + self.ranges.decades_beyond(signal, heaviness))
+
+    def _note(self, signal: int, surprise: float) -> None:
+        self.surprise = max(self.surprise, surprise)
+        if signal == N_SIGNALS * self.n_features:
+            self.joint_surprise = surprise
+        else:
+            j = signal % self.n_features
+            self.surprises[j] = max(self.surprises[j], surprise)
+
+    def _keep_first(self) -> None:
+        for j in range(self.n_features):
+            self.first[j, self.count - 1] = self.event[j]
+            if self.count == FIRST:
+                self.ranges.reach[0, j] = self.ranges.reach[1, j] = self.signals.begin(j, self.first[j])
+                self.distance.begin(j, self.signals.centre[j], self.signals.spread[j])
+        self.ranges.settle()
+
+    def _end_block(self) -> None:
+        n, ranges = self.n_features, self.ranges
+        for j in range(n):
+            moved = ranges.block_peak[0, j] > 0 or ranges.block_peak[1, j] > 0
+            self.flat_for[j] = 0.0 if moved else self.flat_for[j] + BLOCK
+        ranges.end_block()
+        if self.count % EPOCH == 0:
+            for j in range(n):
+                width = self.highest[j] - self.lowest[j]
+                if OUTGROWN * width < ranges.widest[j]:
+                    self.signals.confine(j, self.lowest[j], self.highest[j])
+                    for kind in (LEVEL, JUMP, DRIFT):
+                        ranges.confine(kind * n + j, width)
+                self.lowest[j], self.highest[j] = LARGEST, -LARGEST
+        ranges.settle()

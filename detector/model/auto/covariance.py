@@ -1,0 +1,89 @@
+"""The Mahalanobis distance under a robust running covariance."""
+
+import math
+
+from detector.component import Component, Matrix, Vector, derived, learned, scratch
+
+WIDEST = 64  # features are related within groups of this many, so that cost grows only linearly beyond it
+RIDGE = 0.003
+CLIP = 1.0  # an event is learned as if its squared distance per feature were at most this
+
+
+class Covariance(Component):
+    """Row j of each matrix holds the columns of j's own group."""
+
+    width: int = derived()
+
+    mean: Vector = learned("n_features")
+    inverse_variance: Vector = learned("n_features")
+    precision: Matrix = learned("n_features", "width")
+    covariance: Matrix = learned("n_features", "width")
+
+    offset: Vector = scratch("n_features")
+    pull: Vector = scratch("n_features")
+    """`offset[j] * pull[j]` is feature j's part of the squared distance."""
+    squared: float = scratch()
+    """The squared distance, per feature."""
+    squared_if_unrelated: float = scratch()
+
+    def prepare(self) -> None:
+        self.width = min(self.n_features, WIDEST)
+
+    def start(self) -> None:
+        for j in range(self.n_features):
+            self.covariance[j, j % WIDEST] = self.precision[j, j % WIDEST] = self.inverse_variance[j] = 1.0
+
+    def measure(self, z: Vector) -> None:
+        n, offset = self.n_features, self.offset
+        for j in range(n):
+            offset[j] = z[j] - self.mean[j]
+        squared, unrelated = 0.0, 0.0
+        for j in range(n):
+            row, group = self.precision[j], offset[j - j % WIDEST :]
+            pull = 0.0
+            for i in range(min(len(row), len(group))):
+                pull += row[i] * group[i]
+            self.pull[j] = pull
+            squared += offset[j] * pull
+            unrelated += offset[j] * offset[j] * self.inverse_variance[j]
+        self.squared, self.squared_if_unrelated = max(squared / n, 0.0), unrelated / n
+
+    def learn(self, rate: float) -> None:
+        """Learn the event last measured."""
+        offset, weight = self.offset, CLIP / max(self.squared, CLIP)
+        step = rate * math.sqrt(weight)
+        for j in range(self.n_features):
+            self.mean[j] += offset[j] * step
+            row, group, scaled = self.covariance[j], offset[j - j % WIDEST :], offset[j] * weight
+            for i in range(min(len(row), len(group))):
+                row[i] += (scaled * group[i] - row[i]) * rate
+
+    def convert(self, j: int, factor: float, shift: float) -> None:
+        """Follow a change of a feature's units."""
+        self.mean[j] = self.mean[j] * factor + shift
+        first = j - j % WIDEST
+        for i in range(min(self.width, self.n_features - first)):
+            self.covariance[j, i] *= factor
+            self.covariance[first + i, j - first] *= factor
+
+    def invert(self, count: int) -> None:
+        """Refresh `precision`. With few events for the features, it trusts the correlations less."""
+        ridge = RIDGE + self.width / (4 * count)
+        for j in range(self.n_features):
+            for i in range(self.width):
+                self.precision[j, i] = self.covariance[j, i]
+            diagonal = self.covariance[j, j % WIDEST] * (1 + 1e-9) + ridge
+            self.precision[j, j % WIDEST], self.inverse_variance[j] = diagonal, 1 / diagonal
+        # Gauss-Jordan in place. A positive definite matrix needs no row swaps.
+        for j in range(self.n_features):
+            pivot_row, column = self.precision[j], j % WIDEST
+            scale = 1 / max(pivot_row[column], ridge / 2)
+            pivot_row[column] = 1.0
+            for i in range(self.width):
+                pivot_row[i] *= scale
+            for other in range(j - column, min(j - column + WIDEST, self.n_features)):
+                if other != j:
+                    row = self.precision[other]
+                    multiple, row[column] = row[column], 0.0
+                    for i in range(self.width):
+                        row[i] -= multiple * pivot_row[i]
