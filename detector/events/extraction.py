@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -102,9 +102,8 @@ class Extraction:
         if finite.all():
             return values
         skipped: list[int] = []
-        faulty = ~finite.all(axis=0)
         for (feature, path), columns in zip(self._features, self._spans(), strict=True):
-            if not faulty[columns.start]:
+            if finite[:, columns.start].all():
                 continue
             column = values[:, columns.start]
             for row in np.flatnonzero(np.isinf(column)).tolist():
@@ -154,7 +153,7 @@ class Extraction:
         return times
 
     def _keys(self, rows: Rows, verdicts: Verdicts) -> list[bytes | None]:
-        keys: list[Any]
+        keys: Any
         if self._key_field:
             texts = _key_values(rows, self._key_field, verdicts)
             keys = list(map(str.encode, texts if set(map(type, texts)) == {str} else map(text_of, texts)))
@@ -164,7 +163,7 @@ class Extraction:
         else:
             keys = rows.message_keys()
         _refuse_longer(keys, MAX_KEY_BYTES, "key_too_long", "the key", verdicts)
-        return keys
+        return cast("list[bytes | None]", keys)
 
     def _fields(self, rows: Rows, verdicts: Verdicts) -> list[msgspec.Raw] | None:
         if not self._include:

@@ -1,8 +1,8 @@
 """What counts as a number."""
 
-import base64
 import math
 import re
+from binascii import a2b_base64
 from typing import Any
 
 import msgspec
@@ -71,7 +71,7 @@ def to_decimal(scale: int, value: Any) -> float:
     if not isinstance(encoded, str) or not encoded:
         return to_number(value)
     try:
-        return scaled(base64.b64decode(encoded, validate=True), scale)
+        return scaled(a2b_base64(encoded, strict_mode=True), scale)
     except ValueError:
         return Invalid(value)
 
@@ -80,7 +80,8 @@ def scaled(unscaled: bytes, scale: int) -> float:
     """A big-endian two's complement integer, divided by 10 to the power of `scale`."""
     if len(unscaled) > _LONGEST_DECIMAL or abs(scale) > _LARGEST_SCALE:
         raise ValueError(f"a decimal has at most {_LONGEST_DECIMAL} bytes and a scale of {_LARGEST_SCALE}")
-    return _quotient(int.from_bytes(unscaled, signed=True) * 10 ** max(-scale, 0), 10 ** max(scale, 0))
+    integer = int.from_bytes(unscaled, signed=True)
+    return _quotient(integer, 10**scale) if scale >= 0 else _quotient(integer * 10**-scale, 1)
 
 
 def _quotient(numerator: int, denominator: int) -> float:

@@ -31,7 +31,10 @@ class Rows:
     def keep(self, chosen: NDArray[np.bool_]) -> "Rows":
         if chosen.all():
             return self
-        parsed = list(compress(self._columns[()], chosen.tobytes()))
+        everything, few = self._columns[()], np.count_nonzero(chosen) < len(self) // 4
+        parsed = (
+            pick(everything, np.flatnonzero(chosen).tolist()) if few else list(compress(everything, chosen.tobytes()))
+        )
         return Rows(self._shape, parsed, self.messages, self.positions[chosen])
 
     def message_keys(self) -> list[bytes | None]:

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, starmap
 from operator import attrgetter, call
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -58,6 +59,7 @@ class Branch:
         )
         self.annotation: Any = self.struct | None
         self.blank: Any = self.struct()
+        self._list_type: Any = GenericAlias(list, self.struct)
         self.numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
         self._fills = [child.fill for child in children.values()]
         self._packed = np.dtype([("", "f8")] * len(self.numbers))
@@ -67,7 +69,14 @@ class Branch:
         """The struct for any plain value. Much slower than msgspec, but nothing is the wrong type for it."""
         if not isinstance(value, list if self.is_array else dict):
             return self.blank
-        return self.struct(*map(call, self._fills, value if self.is_array else map(value.get, self.children)))
+        entries = value if isinstance(value, list) else map(value.get, self.children)
+        return self.struct(*map(call, self._fills, entries))
+
+    def fill_all(self, documents: list[Any]) -> list[Any]:
+        try:
+            return msgspec.convert(documents, self._list_type, strict=False)  # type: ignore[no-any-return]
+        except (msgspec.ValidationError, UnicodeError):
+            return list(map(self.fill, documents))
 
     def matrix(self, structs: Sequence[Any]) -> NDArray[np.float64]:
         """The `numbers` of these structs, a row for each."""
@@ -93,10 +102,9 @@ class Branch:
         entries = [9 if self.is_array else len(_to_msgpack(step)) + 9 for step in self.children]
         size = len(_to_msgpack(self.blank))
         offsets = size - sum(entries) + np.cumsum(entries) - 8
-        formats = [">f8"] * len(entries)
-        return np.dtype(
-            {"names": self._packed.names, "formats": formats, "offsets": offsets.tolist(), "itemsize": size}
-        )  # type: ignore[call-overload,no-any-return]
+        layout: Any = {"names": self._packed.names, "formats": [">f8"] * len(entries), "offsets": offsets.tolist()}
+        wire: np.dtype[Any] = np.dtype(layout | {"itemsize": size})
+        return wire
 
 
 def shape_of(numbers: Iterable[Steps], values: Iterable[Steps]) -> Leaf | Branch:

@@ -14,7 +14,7 @@ import yaml
 
 from detector.events.paths import Steps
 from detector.settings import limits
-from detector.settings.problems import Origin
+from detector.settings.problems import Origin, Unspeakable
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)\}|\$\{")
 _VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?::-(.*))?", re.DOTALL)
@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"[-+]?(?:0|[1-9](?:_?[0-9])*|(?=\.[0-9]))(\.[0-9]*)?([eE][
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 # The parser quotes what it stumbled over, which can be the start of an unquoted password.
 _QUOTED_INPUT = re.compile(r"""(alias|anchor|handle|character|found) (?:'(?!\\t'|<)[^']*'|"[^"]*")""")
+_NO_BREAK_SPACE = "a no-break space, as copying from a web page leaves, is on this line or the last. Use plain spaces."
 
 
 class Unquoted(str):
@@ -79,6 +80,11 @@ class _Reader:
         problem = _QUOTED_INPUT.sub(r"\1 ...", error.problem or "")
         if error.context and error.context_mark and error.context_mark.line != mark.line:
             problem += f" ({_QUOTED_INPUT.sub(r'...', error.context)} from line {error.context_mark.line + 1})"
+        lines = (mark.buffer or "").splitlines()[max(mark.line - 1, 0) : mark.line + 1]
+        if any("\xa0" in line for line in lines):
+            return _NO_BREAK_SPACE
+        if any(line.startswith("```") for line in lines):
+            return "not valid YAML: a Markdown fence (```) was copied with it. Remove those lines."
         if "'\\t'" in problem:
             return f"not valid YAML: a tab at column {mark.column + 1}. Use spaces."
         return (
@@ -120,6 +126,8 @@ class _Reader:
                 raise self.origin.error((place, "a key must be text. Quote one that starts with [ or {."))
             here = (*place, key.value)
             self.origin.lines[here] = key.start_mark.line + 1
+            if not key.style and key.value.startswith("\xa0"):
+                raise self.origin.error(((*place, Unspeakable(key.value)), _NO_BREAK_SPACE))
             if key.value in entries:
                 raise self.origin.error((here, f'duplicate key "{key.value}", first on line {lines[here]}. Keep one.'))
             lines[here] = self.origin.lines[here]

@@ -63,7 +63,7 @@ class Feature(Section):
     path: PathText = ""
     """Where the value is. The name, unless given."""
     as_: Literal["rate", "delta", "log"] | None = Field(None, alias="as")
-    """Use a counter's increase per second, the change since the stream's last event, or the logarithm."""
+    """Use a counter's increase per second, its increase since the stream's last event, or the logarithm."""
     decimal_scale: int | None = Field(None, ge=-100, le=100)
     """Read a base64 decimal of Kafka Connect or Debezium, with this many digits after the point."""
     categories: tuple[Text, ...] | None = Field(None, min_length=1)

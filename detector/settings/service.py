@@ -93,7 +93,7 @@ class Settings(Section):
     commit_interval: Annotated[Duration, Field(gt=0)] = 0.1
     """How long events are gathered into one transaction. Default 100ms."""
     state: State = Field(default_factory=State)
-    http: Http = Field(default_factory=dict, validate_default=True)  # type: ignore[assignment]
+    http: Http = Field(default_factory=dict, validate_default=True)
     pipelines: tuple[PipelineSettings, ...] = Field(min_length=1, max_length=limits.MAX_PIPELINES)
     """An event goes to every pipeline that it matches."""
     retired: OneOrMore[Name] = ()

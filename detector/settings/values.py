@@ -114,7 +114,7 @@ def _path(text: str) -> str:
 
 def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text) or text in (".", ".."):
-        raise ValueError("Kafka allows only a-z, A-Z, 0-9, '.', '_' and '-' in a topic's name, 249 at most")
+        raise ValueError("names Kafka topics, so it takes only a-z, A-Z, 0-9, '.', '_' and '-', and 249 at most")
     return text
 
 

@@ -147,6 +147,9 @@ def test_fingerprint(old, new, differing):
         ("state: {max_memory: lots}", ":11: state.max_memory: expected a size"),
         ("retired: [cpu]", ':11: retired[0]: "cpu" is still a pipeline'),
         ("\tretired: a", ":11: not valid YAML: a tab"),
+        ("retired:\xa0a\nstate: {}", "a no-break space"),
+        ("state:\n\xa0\xa0history: 1h", ":12: a no-break space"),
+        ("```", "a Markdown fence"),
         ("---\nname: b", "found 2 YAML documents"),
         ("retired: !!python/name:os.getcwd", "tags are not supported"),
         ("retired: &a [*a]", "a config holds at most"),
@@ -172,7 +175,7 @@ def test_errors_say_where_and_what(added, expected):
     [
         ("topic: scored", "topic: metrics", 'a.yaml:7: output.topic: "metrics" is also an input'),
         ("topic: scored", "topic: hosts.metrics.state", "one of the detector's own topics"),
-        ("name: hosts", "name: my hosts", "a.yaml:1: name: Kafka allows only"),
+        ("name: hosts", "name: my hosts", "a.yaml:1: name: names Kafka topics, so it takes only"),
         ("  topic: scored\n", "", "a.yaml:6: output.topic: is required"),
         ("bootstrap.servers: broker:9092", "client.id: a", "a.yaml:2: kafka: bootstrap.servers is required"),
         ("[metrics]", "[metrics]\n  format: registry", "input.schema_registry: is required"),

@@ -16,7 +16,7 @@ from detector.events.shape import Branch, Leaf
 _DECIMAL = "detector-decimal"
 
 
-def _read_decimal(data: bytes, schema: dict[str, Any], *_: Any) -> float:
+def _read_decimal(data: bytes, schema: Any, reader_schema: Any) -> float:
     return scaled(data, schema.get("scale", 0))
 
 

@@ -7,7 +7,8 @@ Each kernel copies one part of a line. It takes and returns the positions in `li
 `line` is a fault.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -37,7 +38,11 @@ _NAME, _TAGS, _FIELDS, _TIMESTAMP, _NOTHING, _TRUE, _FALSE, _CONTROL, _HEX = (
 )
 _MOST_GROWTH, _MOST_FRAME = 6, 64
 
-kernel = numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    return cast(Function, numba.njit(cache=True, nogil=True, _nrt=False, forceinline=True)(function))
 
 
 class LineProtocol:

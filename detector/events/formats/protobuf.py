@@ -131,7 +131,7 @@ def _value(field: Any, shape: Leaf | Branch) -> Convert | None:
         inner = _value(field.message_type.fields_by_name["value"], shape) or _unchanged
         return lambda wrapper: inner(wrapper.value)
     if name.startswith("google.protobuf.") and name != "google.protobuf.Any":
-        return json_format.MessageToDict
+        return lambda message: json_format.MessageToDict(message)
     # Made on first use, since a type can contain itself.
     converter = cache(lambda: _fields(field.message_type, shape))
     return lambda message: converter()(message)

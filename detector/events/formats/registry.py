@@ -11,8 +11,6 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-import msgspec
-
 from detector.errors import ConfigError
 from detector.events import RetryLater
 from detector.events.columns import pick
@@ -113,6 +111,7 @@ class Registry:
         except Exception as error:
             # Only the registry's own "not found" may cost a message. The error's text could hold credentials.
             cause = type(error).__name__
+        self._client.clear_caches()  # type: ignore[no-untyped-call]
         raise RetryLater(f"cannot get schema {schema_id} from the Schema Registry at {self._address} ({cause})")
 
     def _references(self, schema: Schema, found: dict[str, str]) -> dict[str, str]:
@@ -148,15 +147,7 @@ class Registry:
             except Exception as error:  # the libraries raise whatever the bytes happen to cause
                 faults[len(documents)] = ("invalid_payload", f"{mismatch}: {_cause(error)}")
                 documents.append({})
-        if isinstance(self._shape, Leaf):
-            return documents, faults
-        parsed = []
-        for document in documents:
-            try:
-                parsed.append(msgspec.convert(document, self._shape.struct, strict=False))
-            except msgspec.ValidationError:
-                parsed.append(self._shape.fill(document))
-        return parsed, faults
+        return documents if isinstance(self._shape, Leaf) else self._shape.fill_all(documents), faults
 
 
 def _cause(error: Exception) -> str:
