@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from connectors.messages import NO_TIMESTAMP
 from detector.events.batch import Events, Rejection
-from detector.events.columns import per_distinct
+from detector.events.columns import per_distinct, pick
 from detector.events.keys import SEPARATOR, key_parts
 from detector.events.limits import MAX_INCLUDED_BYTES, MAX_KEY_BYTES
 from detector.events.matching import Choices, Pattern, text_of
@@ -106,8 +106,9 @@ class Extraction:
             if finite[:, columns.start].all():
                 continue
             column = values[:, columns.start]
-            for row in np.flatnonzero(np.isinf(column)).tolist():
-                verdicts.setdefault(row, _not_a_number(feature, rows.values(path)[row]))
+            if invalid := np.flatnonzero(np.isinf(column)).tolist():
+                for row, value in zip(invalid, pick(rows.values(path), invalid), strict=True):
+                    verdicts.setdefault(row, _not_a_number(feature, value))
             missing = np.flatnonzero(np.isnan(column))
             if feature.missing == "reject":
                 verdict = ("missing_feature", f"{_subject(feature)} is absent, null or NaN")

@@ -76,7 +76,7 @@ class Rows:
             return values if set(map(type, values)) == {float} else list(map(to_number, values))
         if parent not in self._matrices:
             self._matrices[parent] = branch.matrix(self._column(parent))
-        return self._matrices[parent][:, branch.numbers.index(path.steps[-1])]
+        return self._matrices[parent][:, branch.numbers[path.steps[-1]]]
 
     def _node(self, steps: Steps) -> Leaf | Branch | None:
         node: Leaf | Branch | None = self._shape

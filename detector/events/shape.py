@@ -60,7 +60,8 @@ class Branch:
         self.annotation: Any = self.struct | None
         self.blank: Any = self.struct()
         self._list_type: Any = GenericAlias(list, self.struct)
-        self.numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
+        numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
+        self.numbers = {step: column for column, step in enumerate(numbers)}
         self._fills = [child.fill for child in children.values()]
         self._packed = np.dtype([("", "f8")] * len(self.numbers))
         self._wire = self._wire_format() if children and len(self.numbers) == len(children) else None

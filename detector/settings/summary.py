@@ -29,7 +29,8 @@ def _facts(pipeline: PipelineSettings) -> dict[str, str]:
     return {
         "streams": f"one per {', '.join(pipeline.key) or 'Kafka key'}" + (", repartitioned" * pipeline.repartitions),
         "features": ", ".join(names[:MOST_NAMED]) + more,
-        "steps": " | ".join(step.name for step in pipeline.steps) + f" ({state / 1000:,.1f} KB per stream)",
+        "steps": " | ".join(step.name for step in pipeline.steps)
+        + f" ({state / 1000:,.1f} KB of model state per stream)",
         "threshold": "the model's own" if threshold.kind == "model" else f"{threshold.kind} {threshold.level:g}",
         "warm-up": f"{pipeline.warmup} events",
     }

@@ -17,7 +17,7 @@ from pydantic import (
 from detector.events.paths import parse_path
 from detector.settings.document import Unquoted, typed
 from detector.settings.limits import MAX_COUNT
-from detector.settings.problems import Problem, Problems, Unspeakable, unknown
+from detector.settings.problems import MOST_SHOWN, Problem, Problems, Unspeakable, unknown
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Section(BaseModel):
             return given
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         if strangers := [name for name in given if name not in fields and name not in cls.model_fields]:
-            raise Problems([_unknown_setting(name, fields) for name in strangers])
+            raise Problems([_unknown_setting(name, fields) for name in strangers[:MOST_SHOWN]])
         # A setting left empty, as when its entries are commented out, takes its default.
         return {name: value for name, value in given.items() if value is not None or name == "listen"}
 

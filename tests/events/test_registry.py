@@ -67,6 +67,14 @@ def test_avro_references(server):
     assert brief(decode({"features": ["a.x", "b.x"]}, [header + b"\x02\x04"], **reading(server))) == [[1, 2]]
 
 
+def test_avro_union_of_event_types(server):
+    server.register("AVRO", record("A", x="int"), subject="A")
+    server.register("AVRO", record("B", y="int", x="int"), subject="B")
+    header = server.register("AVRO", '["A", "B", "null"]', references=["A", "B"])
+    values = [header + b"\0\2", header + b"\2\2\4", header + b"\4"]
+    assert brief(decode({"features": "x"}, values, **reading(server))) == [[1], [2], "invalid_payload"]
+
+
 def test_avro_bombs(server):
     chain = server.register("AVRO", record("Link", next=["null", "Link"], x="int"))
     nulls = server.register("AVRO", record("Nulls", x="int", y={"type": "array", "items": "null"}))

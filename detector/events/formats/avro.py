@@ -27,8 +27,12 @@ for _readers in (fastavro.read.LOGICAL_READERS, _read_py.LOGICAL_READERS):  # ty
 def reader(text: str, references: dict[str, str], shape: Leaf | Branch) -> Callable[[bytes], Any]:
     """Times come out as ISO 8601, decimals as numbers and bytes as base64."""
     named: dict[str, Any] = {}
-    for each in (*references.values(), text):
-        schema: Any = fastavro.parse_schema(json.loads(each, object_hook=_with_our_decimals), named)
+    *others, written = (json.loads(each, object_hook=_with_our_decimals) for each in (*references.values(), text))
+    # A topic of several event types has a union at the top. As a record's only field, it takes the same bytes.
+    if is_union := isinstance(written, list):
+        written = {"type": "record", "name": "DetectorEnvelope", "fields": [{"name": "event", "type": written}]}
+    for each in (*others, written):
+        schema: Any = fastavro.parse_schema(each, named)
     if not isinstance(schema, dict) or schema["type"] != "record":
         raise ValueError("it is not a record")
     schema["__named_schemas"] = named
@@ -45,6 +49,8 @@ def reader(text: str, references: dict[str, str], shape: Leaf | Branch) -> Calla
         record = read_record(stream, schema)
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
+        if is_union and not isinstance(record := record["event"], dict):
+            raise ValueError("it is not a record")
         return record if plain else msgspec.to_builtins(record)
 
     return read
