@@ -1,6 +1,7 @@
 """Against a local server that follows the REST documentation, not a real registry."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -15,6 +16,7 @@ from detector.events.formats import registry
 from detector.events.survey import describe_fields
 from tests.events.harness import NOW, Event, brief, decode, messages, outcomes, settings_for
 from tests.events.registry_server import RegistryServer, proto_field
+from tests.worker.embedded import Site, configure, events
 
 
 @pytest.fixture
@@ -170,3 +172,19 @@ def test_credentials_work_and_are_never_shown(server):
     with pytest.raises(ConfigError, match="schema_registry") as malformed:
         decode({"features": "x"}, [], **reading(server, timeout="hunter2"))
     assert "hunter2" not in f"{wrong.value}{malformed.value}"
+
+
+@pytest.mark.parametrize("pipeline", [{}, {"key": "host"}], ids=["by Kafka key", "repartitioned"])
+def test_the_worker_waits_out_an_outage_and_scores_avro_as_it_does_json(server, pipeline):
+    pairs, write = events(60), server.avro({"host": "string", "x": "double", "y": "double"})
+    plain, framed = Site(configure(pipeline)), Site(configure(pipeline, input=reading(server)))
+    plain.feed(pairs)
+    plain.run()
+    framed.feed([(key, write(json.loads(value))) for key, value in pairs])
+    server.failure = (503, {})
+    with closing(framed.worker(stop_at_end=True)) as worker:
+        framed.until(lambda: server.requests >= 3, worker)
+        server.failure = None
+        framed.until(lambda: worker.finished, worker)
+    assert len(framed.records()) == 60
+    assert framed.output() == plain.output()
