@@ -1,7 +1,9 @@
 """Opening a file of events, whatever its format."""
 
 import codecs
+import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import PurePath
@@ -15,6 +17,8 @@ from connectors.files.source import Source, require_utf8
 from connectors.files.table import Table
 from connectors.files.template import Wanted, column_name
 from connectors.files.transcode import NUMBER
+
+log = logging.getLogger(__name__)
 
 SUFFIXES = {".csv": Format.CSV, ".tsv": Format.CSV, ".jsonl": Format.JSON, ".ndjson": Format.JSON, ".json": Format.JSON}
 LINE_STARTS = {
@@ -53,8 +57,7 @@ class EventFile:
                     f"{self.source.name} has no row of column names in its first {HEAD_LINES} lines. "
                     "Add one, or name another format with --format."
                 )
-            every_column: Wanted = {(name,): NUMBER for name in self.header.names if name}
-            self.table = Table(self.source, self.header, every_column if wanted is None else wanted, options)
+            self.table = Table(self.source, self.header, self._named_columns() if wanted is None else wanted, options)
 
     @property
     def message_format(self) -> Literal["json", "influx"]:
@@ -64,6 +67,12 @@ class EventFile:
         if self.table:
             return self.table.batches(self._blocks)
         return line_batches(self._blocks, comments=self.format is Format.INFLUX)
+
+    def _named_columns(self) -> Wanted:
+        uses = Counter(filter(None, self.header.names if self.header else ()))
+        if shared := [repr(name) for name, count in uses.items() if count > 1]:
+            log.warning("%s: leaving out the columns that share a name: %s", self.source.name, ", ".join(shared))
+        return {(name,): NUMBER for name, count in uses.items() if count == 1}
 
     def _check(self, head: bytes) -> None:
         name = self.source.name

@@ -27,8 +27,8 @@ class _Wrapper:
 
 
 class _Broker(_Wrapper):
-    def producer(self, transactional_id: str) -> Producer:
-        return cast(Producer, _Producer(self._inner.producer(transactional_id), self._owner))
+    def producer(self, transactional_id: str, **options: Any) -> Producer:
+        return cast(Producer, _Producer(self._inner.producer(transactional_id, **options), self._owner))
 
 
 class _Producer(_Wrapper):

@@ -174,6 +174,7 @@ def test_without_wanted_paths_the_header_is_found_by_its_looks(read):
     content = "Hosts, January;;\nRows;2;\n\n;load;\nhost;cpu;when\n;%;\nweb;1,5;today\n"
     assert read(content, None)[1] == {"host": "web", "cpu": 1.5, "when": "today"}
     assert read("host,cpu\n" + "web,1,\n" * 3, None) == [{"host": "web", "cpu": 1}] * 3
+    assert read("cpu,unit,disk,unit\n1,%,2,GB\n", None) == [{"cpu": 1, "disk": 2}]
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
