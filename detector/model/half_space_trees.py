@@ -94,7 +94,7 @@ class HalfSpaceTrees(Model):
             # A child holds no more than its parent, so below a sparse node all are sparse.
             above, weighted = self.window_size, 0
             for level in range(self.n_levels):
-                mass = np.int64(self.mass[np.uint32(self.path[level, tree]), last])
+                mass = int(self.mass[np.uint32(self.path[level, tree]), last])
                 weighted += (mass << level) * (above >= sparse)
                 above = mass
             total += weighted
@@ -119,4 +119,4 @@ class HalfSpaceTrees(Model):
             for tree in range(self.n_trees):
                 node = np.uint32(self.path[level, tree])
                 right = x[np.uint32(self.feature[node])] >= self.cut[node]
-                self.path[level + 1, tree] = 2 * np.int64(node) - tree + self.n_trees * (1 + np.int64(right))
+                self.path[level + 1, tree] = 2 * int(node) - tree + self.n_trees * (1 + int(right))

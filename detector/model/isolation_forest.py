@@ -168,7 +168,7 @@ class OnlineIsolationForest(Model):
             product = 1.0
             for tree in range(first, min(first + 32, self.num_trees)):
                 node = bottom[at(tree)]
-                depths += np.int64(self.depth[at(node - self.n_branches)])
+                depths += int(self.depth[at(node - self.n_branches)])
                 product *= max(np.float64(self.count[at(node)]) * unit, 1.0)
             logs += log(product)
         mean_path = (depths * self.log_fan_out + logs) / self.num_trees
@@ -224,11 +224,11 @@ class OnlineIsolationForest(Model):
 
     def _step(self, above: IntVector32, beneath: IntVector32, ways: int, cold: bool) -> None:
         for tree in range(self.num_trees):
-            node = np.int64(above[tree])
+            node = int(above[tree])
             value = self.point[at(self.feature[at(node)])]
             child = node * ways + self.num_trees
             for k in range(ways - 1):
-                child += np.int64(value >= self.cuts[at(node * (ways - 1) + k)])
+                child += int(value >= self.cuts[at(node * (ways - 1) + k)])
             beneath[tree] = child
             if cold:
                 prefetch(self.count, child)
@@ -255,17 +255,17 @@ class OnlineIsolationForest(Model):
             count, depth = self.count[at(bottom[tree])], self.depth[at(bottom[tree] - self.n_branches)]
             if count == 1 or count >= self.split_count[depth]:
                 self.due[at(n_due)] = tree
-                n_due += np.int64(self.taken[tree])
+                n_due += int(self.taken[tree])
         for tree in self.due[:n_due]:
             count, slot = self.count[bottom[tree]], bottom[tree] - self.n_branches
-            depth = np.int64(self.depth[slot])
+            depth = int(self.depth[slot])
             splits = count >= self.split_count[depth] and self.count[tree] > self.tree_count[depth]
             if splits or count == 1:
-                widen(self, np.int64(tree), tree + 1)
+                widen(self, int(tree), tree + 1)
             if count == 1:  # the leaf was empty, so its old box is void
                 as_box(self, row, self.boxes[slot])
             if splits:
-                split(self, np.int64(self.path[depth, tree]), slot, depth)
+                split(self, int(self.path[depth, tree]), slot, depth)
 
     def _forget(self) -> None:
         self._choose_trees(self.eviction)
@@ -283,5 +283,5 @@ class OnlineIsolationForest(Model):
                     n_due += 1
             for tree in self.due[:n_due]:
                 if self.cuts[nodes[tree] * (self.branching_factor - 1)] != math.inf:
-                    widen(self, np.int64(tree), tree + 1)
-                    merge(self, np.int64(nodes[tree]), level)
+                    widen(self, int(tree), tree + 1)
+                    merge(self, int(nodes[tree]), level)

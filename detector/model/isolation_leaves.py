@@ -41,7 +41,7 @@ def widen(forest: "Forest", first_tree: int, end_tree: int) -> None:
     events = (forest.seen - 1) % forest.batch + 1
     for i in range(events):
         for tree in range(first_tree, end_tree):
-            prefetch(forest.boxes, np.int64(forest.pending[i, at(tree)]) * forest.box_size)
+            prefetch(forest.boxes, int(forest.pending[i, at(tree)]) * forest.box_size)
     for i in range(events):
         as_box(forest, (forest.seen - events + i) % forest.window_size, forest.box)
         slots = forest.pending[i, first_tree:end_tree]
@@ -81,7 +81,7 @@ def split(forest: "Forest", node: int, slot: int, depth: int) -> None:
             place -= 1
         cuts[place] = cut
 
-    remaining = np.int64(forest.count[node])
+    remaining = int(forest.count[node])
     for k in range(ways):
         start = low if k == 0 else np.float64(cuts[k - 1])
         end = high if k == ways - 1 else np.float64(cuts[k])
@@ -113,7 +113,7 @@ def merge(forest: "Forest", node: int, depth: int) -> None:
             for j in range(forest.box_size):
                 forest.box[j] = min(forest.box[j], forest.boxes[bottom - forest.n_branches, j])
             forest.count[bottom] = 0
-    slot = _make_leaf(forest, node, depth, np.int64(forest.count[node]))
+    slot = _make_leaf(forest, node, depth, int(forest.count[node]))
     for j in range(forest.box_size):
         forest.boxes[slot, j] = forest.box[j]
 
