@@ -14,11 +14,13 @@ from detector.component import (
     Vector,
     derived,
     learned,
+    part,
     scratch,
 )
 from detector.maths.elementary import log1p
 from detector.maths.local_time import local_time, offset_changes
 from detector.maths.selection import lower_median, median_of_three
+from detector.model.seasonal_tail import SeasonalTail
 from detector.parameters import require_range
 
 DAY = 86_400_000  # ms
@@ -28,7 +30,7 @@ FARTHEST_TIME, DAYS_BEFORE_1970 = 1e15, 14_000_000
 DAYS_COMPARED = 7
 SLOTS_TO_WARM = 8
 REMEMBERED_MISSES, FEWEST_MISSES = 32, 3
-REMEMBERED_SHIFTS = 24
+REMEMBERED_SHIFTS = 23
 # Within this share of a slot from its edge, the neighbouring slot's range also counts as usual: jobs start late.
 EDGE = 1 / 6
 # A range wider than this many usual misses holds a pattern, such as a job, rather than noise.
@@ -49,11 +51,12 @@ class SeasonalBaseline(Model):
     two weeks. Either end of the usual range is the median of three opinions: the last seven days' median, last week,
     and the week before. So one odd day teaches nothing, and what recurs is expected.
 
-    The score is log(1 + r) for the feature with the largest r, its distance from the core of the range in units of
-    the feature's noise and usual forecast error. An event within the range scores below 0.7.
+    The raw score is log(1 + r) for the feature with the largest r, its distance from the core of the range in units of
+    the feature's noise and usual forecast error. It is reported as −log10 of a bound on its rate in healthy data.
     """
 
     needs_time = True
+    calibrated = True
 
     slots_per_day: int = 24
     """How finely the day is cut. State grows in proportion."""
@@ -67,6 +70,7 @@ class SeasonalBaseline(Model):
     change_times: Vector = derived()
     utc_offsets: Vector = derived()
 
+    tail: SeasonalTail = part()
     open_slot: int = learned()  # 0 before the first event
     is_compared: bool = learned()  # whether the open slot is a first visit, with a past of its own
     compared_slots: int = learned()
@@ -85,6 +89,7 @@ class SeasonalBaseline(Model):
     lows: Matrix32 = learned("slots", "n_features")
     highs: Matrix32 = learned("slots", "n_features")
 
+    raw_score: float = scratch()
     recalled: Cube = scratch(3, 3, "n_features")
     usual: Matrix = scratch(3, "n_features")
     places: IntVector = scratch(DAYS_COMPARED)
@@ -95,6 +100,7 @@ class SeasonalBaseline(Model):
         offset_changes(self.timezone)
 
     def prepare(self) -> None:
+        self.tail = SeasonalTail()
         self.days = 14 if self.weekly else 7
         self.slots = self.days * self.slots_per_day
         self.change_times, self.utc_offsets = map(np.array, offset_changes(self.timezone))
@@ -103,6 +109,10 @@ class SeasonalBaseline(Model):
         return self.compared_slots >= SLOTS_TO_WARM
 
     def score(self, x: Vector) -> float:
+        self.raw_score = self.measure(x)
+        return self.tail.calibrate(self.raw_score)
+
+    def measure(self, x: Vector) -> float:
         if not self.find_usual():
             return 0.0
         low, high, spread = self.usual[LOW], self.usual[HIGH], self.usual[SPREAD]
@@ -126,12 +136,17 @@ class SeasonalBaseline(Model):
     def learn(self, x: Vector) -> int | None:
         if math.isnan(self.event_time):
             return 0
+        is_scored = self.ready()
+        raw_score = self.raw_score if self.just_scored else self.measure(x)
         slot, _ = self.locate()
         if self.events >= len(self.latest):
             if slot != self.open_slot:
                 self.close_slot()
+                self.tail.close_slot()
                 self.open(slot, x)
             self.record(x)
+        if is_scored:
+            self.tail.add(raw_score)
         for j in range(len(x)):
             self.latest[self.events % 2, j] = x[j]
         self.events += 1

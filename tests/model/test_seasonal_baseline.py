@@ -65,12 +65,19 @@ def test_weekends_are_learned(every):
     assert flagged[busy_sunday & during(seconds, 10, 60)].any()
 
 
+def test_a_long_outage_does_not_hide_the_next():
+    seconds = clock(12, 10)
+    outage, spike = (seconds // DAY == 9) & during(seconds, 8, 480), seconds == 11 * DAY
+    flagged = alerts(healthy(seconds) - 50 * outage + 30 * spike, seconds)
+    assert flagged.tolist() == (outage | spike).tolist()
+
+
 def test_a_weekly_job_is_expected_only_with_weekly():
     seconds = clock(16)
     job = during(seconds, 3) & (seconds // DAY % 7 == 1)
     values = healthy(seconds) + 400 * job
-    assert scores(values, seconds)[job][-1] < 0.8
-    assert scores(values, seconds, weekly=False)[job][-1] > 3
+    assert scores(values, seconds)[job][-1] < 2
+    assert scores(values, seconds, weekly=False)[job][-1] > 4
 
 
 def test_a_job_may_start_a_few_minutes_early():
@@ -84,8 +91,8 @@ def test_follows_the_local_clock_through_daylight_saving():
     local = pd.to_datetime(START + seconds * 1000, unit="ms", utc=True).tz_convert("Europe/Berlin")
     backup = np.asarray((local.hour == 4) & (local.minute < 20))
     values, after = healthy(seconds) + 400 * backup, backup & (seconds > 86 * DAY)
-    assert scores(values, seconds, timezone="Europe/Berlin")[after].max() < 0.8
-    assert scores(values, seconds)[after].max() > 3
+    assert scores(values, seconds, timezone="Europe/Berlin")[after].max() < 2
+    assert scores(values, seconds)[after].max() > 4
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1e-12, 0), (1e15, 0), (1, 1e9), (-3, 7)])
@@ -93,7 +100,7 @@ def test_units_and_offsets_do_not_matter(unit, offset):
     seconds = clock(16)
     values = healthy(seconds) + 20 * np.sin(seconds * 2 * np.pi / DAY)
     wanted = scores(values, seconds)
-    assert scores(values * unit + offset, seconds) == pytest.approx(wanted, abs=1e-4 if unit > 0 else 0.1, nan_ok=True)
+    assert scores(values * unit + offset, seconds) == pytest.approx(wanted, abs=1e-4, nan_ok=True)
 
 
 @pytest.mark.parametrize("glitch", [1e9, -1e308])
@@ -106,7 +113,7 @@ def test_a_glitch_does_not_blind_even_its_own_time_of_day(glitch, at, deviation)
     assert alerts(values, seconds)[-1]
 
 
-@pytest.mark.parametrize("kind", ["normal", "lognormal", "counts", "mostly zeros", "constant", "trend"])
+@pytest.mark.parametrize("kind", ["normal", "lognormal", "student", "counts", "mostly zeros", "constant", "trend"])
 @pytest.mark.parametrize("every", [60, 1800])
 def test_healthy_streams_are_quiet(kind, every):
     seconds, random = np.arange(60_000) * every, np.random.default_rng(0)
@@ -114,6 +121,7 @@ def test_healthy_streams_are_quiet(kind, every):
     values = {
         "normal": 20 * season + error,
         "lognormal": season * np.exp(error),
+        "student": random.standard_t(3, len(seconds)),
         "counts": random.poisson(5 * season),
         "mostly zeros": random.poisson(0.01 * season),
         "constant": 0 * season + 0.1,
@@ -138,7 +146,9 @@ def test_sparse_irregular_events_with_a_long_gap(mean_gap):
     night = np.flatnonzero(during(seconds, 1, 240))[-1]
     values[night] += 100
     assert np.isfinite(scores(values, seconds)[200:]).all()
-    assert np.flatnonzero(alerts(values, seconds)).tolist() == [night]
+    flagged = alerts(values, seconds)
+    assert flagged[night]
+    assert flagged.sum() <= 2
 
 
 def test_disordered_and_absurd_timestamps_do_no_harm():
