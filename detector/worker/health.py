@@ -17,6 +17,8 @@ from detector.errors import DetectorError
 
 # Longer than any one call to the broker may block, so that an outage is never taken for a stuck loop.
 STUCK_AFTER_SECONDS: Final = 120.0
+# Before the first turn the kernels are compiled, which a small CPU limit draws out.
+FIRST_TURN_SECONDS: Final = 900.0
 
 
 class Health:
@@ -30,18 +32,18 @@ class Health:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self.ready = False
         self._clock = clock
-        self._last_beat = clock()
+        self._last_beat, self._patience = clock(), FIRST_TURN_SECONDS
 
     def beat(self) -> None:
         """Call on every turn of the loop, and of any loop that waits for the broker."""
-        self._last_beat = self._clock()
+        self._last_beat, self._patience = self._clock(), STUCK_AFTER_SECONDS
 
-    def why_not_alive(self) -> str | None:
+    def liveness(self) -> tuple[bool, str]:
         silence = self._clock() - self._last_beat
-        return f"the loop has not turned for {silence:.0f} s" if silence > STUCK_AFTER_SECONDS else None
+        return silence <= self._patience, f"the loop last turned {silence:.1f} s ago"
 
-    def why_not_ready(self) -> str | None:
-        return self.why_not_alive() if self.ready else "joining the group, restoring state or stopping"
+    def readiness(self) -> tuple[bool, str]:
+        return self.liveness() if self.ready else (False, "joining the group, restoring state or stopping")
 
 
 @contextmanager
@@ -73,7 +75,7 @@ class _Server(ThreadingTCPServer):
     def __init__(self, host: str, port: int, registry: CollectorRegistry, health: Health) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.registry = registry
-        self.probes = {"/healthz": health.why_not_alive, "/readyz": health.why_not_ready}
+        self.probes = {"/healthz": health.liveness, "/readyz": health.readiness}
         super().__init__((host, port), _Handler)
 
 
@@ -91,8 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
             encode, content_type = choose_encoder(self.headers.get("Accept", ""))
             self._reply(HTTPStatus.OK, encode(self.server.registry), content_type)
         elif path in self.server.probes:
-            fault = self.server.probes[path]()
-            self._reply(HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK, f"{fault or 'ok'}\n".encode())
+            passed, reason = self.server.probes[path]()
+            self._reply(HTTPStatus.OK if passed else HTTPStatus.SERVICE_UNAVAILABLE, f"{reason}\n".encode())
         else:
             self._reply(HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n")
 

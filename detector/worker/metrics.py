@@ -23,6 +23,7 @@ PREFIX: Final = "detector"
 VERSION: Final = version("stream-detector")
 
 PIPELINE_OUTCOMES: Final = ("scored", "warming", "rejected", "skipped")
+BLOCKED_REASONS: Final = ("memory", "newer_version", "unknown_pipeline")
 COMMIT_BUCKETS: Final = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 LATENCY_BUCKETS: Final = (0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 300.0, 3600.0)
 
@@ -78,7 +79,7 @@ class Metrics:
         self.build_info.labels(VERSION, platform.python_version()).set(1)
         self.config_info.labels(hashlib.sha256(config.encode()).hexdigest()[:12]).set(1)
         self._lagging: set[tuple[str, int]] = set()
-        self._blocked_reasons: set[str] = set()
+        self._blocked_reasons = set[str](BLOCKED_REASONS)
         self._start_at_zero(pipelines, topics)
 
     def _start_at_zero(self, pipelines: Iterable[str], topics: Iterable[str]) -> None:
@@ -93,6 +94,7 @@ class Metrics:
         self.events.labels("", "unmatched")
         self.transactions.labels("committed")
         self.transactions.labels("aborted")
+        self.set_blocked({})
 
     def committed(self, duration: float, now: float) -> None:
         """A transaction took `duration` seconds and was committed at `now`, in epoch seconds."""

@@ -17,6 +17,27 @@ tests:
               runbook_url: docs/runbook.md#detectordown
       - {eval_time: 25m, alertname: DetectorDown}
 
+  - name: DetectorHasNoPartitions
+    interval: 1m
+    input_series:
+      - series: 'detector_build_info{job="stream-detector", instance="a"}'
+        values: 1x30
+      - series: 'detector_consumer_lag_records{job="stream-detector", instance="a", topic="t", partition="0"}'
+        values: 0x9 stale _x9 0x10
+      # A spare worker.
+      - series: 'detector_build_info{job="stream-detector", instance="b"}'
+        values: 1x30
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DetectorHasNoPartitions}
+      - eval_time: 18m
+        alertname: DetectorHasNoPartitions
+        exp_alerts:
+          - exp_labels: {job: stream-detector, severity: critical}
+            exp_annotations:
+              summary: The workers are up, but none holds a partition.
+              runbook_url: docs/runbook.md#detectorhasnopartitions
+      - {eval_time: 22m, alertname: DetectorHasNoPartitions}
+
   - name: DetectorNotCommitting
     interval: 1m
     input_series:

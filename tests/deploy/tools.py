@@ -1,11 +1,12 @@
 """The programs that `.ci/tools` installs, and ways to run them."""
 
+import http.client
 import os
 import shutil
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -65,9 +66,21 @@ def background(*command, **options):
             print(f"--- {Path(command[0]).name}\n{process.output()[-3000:]}")
 
 
-def eventually(condition, timeout=180):
+def eventually(condition, timeout=180, interval=0.1):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still {result!r} after {timeout} s"
-        time.sleep(0.2)
+        time.sleep(interval)
     return result
+
+
+def get(url):
+    """The status and text at HOST:PORT/PATH. The status is 0 while nothing listens there."""
+    address, _, path = url.partition("/")
+    with closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+        try:
+            connection.request("GET", f"/{path}")
+        except ConnectionRefusedError:
+            return 0, ""
+        response = connection.getresponse()
+        return response.status, response.read().decode()

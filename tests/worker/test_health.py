@@ -22,6 +22,9 @@ def test_probes_follow_the_loop():
         def probes():
             return get(port, "/healthz")[0], get(port, "/readyz")[0]
 
+        now += 3 * STUCK_AFTER_SECONDS  # A slow compile.
+        assert probes() == (200, 503)
+
         for _ in range(100):  # A long restore, or a broker that is away.
             now += STUCK_AFTER_SECONDS / 2
             health.beat()
@@ -32,7 +35,7 @@ def test_probes_follow_the_loop():
 
         now += STUCK_AFTER_SECONDS + 1
         assert probes() == (503, 503)
-        assert "has not turned for 121 s" in get(port, "/healthz")[1]
+        assert "last turned 121.0 s ago" in get(port, "/healthz")[1]
 
         health.beat()
         assert probes() == (200, 200)

@@ -10,6 +10,17 @@ groups:
           summary: No worker answers scrapes, so no other alert can fire.
           runbook_url: docs/runbook.md#detectordown
 
+      # A worker that is cut off cannot see the backlog, but it soon gives its partitions up.
+      - alert: DetectorHasNoPartitions
+        expr: |
+          count by (namespace, job) (detector_build_info{job="stream-detector"})
+          unless count by (namespace, job) (detector_consumer_lag_records{job="stream-detector"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The workers are up, but none holds a partition.
+          runbook_url: docs/runbook.md#detectorhasnopartitions
+
       - alert: DetectorNotCommitting
         expr: |
           sum without (topic, partition) (detector_consumer_lag_records{job="stream-detector"}) > 0
@@ -79,7 +90,7 @@ groups:
 
       # A rollout is a burst of rebalances. Only those that go on are a fault.
       - alert: DetectorRebalancing
-        expr: max by (namespace, job) (increase(detector_rebalances_total{job="stream-detector"}[10m])) > 3
+        expr: max by (namespace, job) (increase(detector_rebalances_total{job="stream-detector"}[10m])) > 6
         for: 20m
         labels: {severity: warning}
         annotations:

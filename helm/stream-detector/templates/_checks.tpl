@@ -45,7 +45,7 @@
     {{- include "detector.checkNoSecrets" (list (printf "%s.%s" $path $key) $value) }}
   {{- else if $value }}
     {{- $text := toString $value }}
-    {{- $named := regexMatch `(password|passphrase|secret|token|key\.pem|user\.info|jaas\.config)$` $key }}
+    {{- $named := regexMatch `(password|passphrase|secret|token|key\.pem|user\.info|jaas\.config)$` (printf "%s.%s" $path $key) }}
     {{- $inUrl := regexMatch `://[^/@]*:[^/@]*@` $text }}
     {{- if and (or $named $inUrl) (not (regexMatch `\$\{(\w+(:-)?|file:[^}]+)\}` $text)) }}
       {{- fail (printf "%s.%s would put a secret in a ConfigMap. Write ${VARIABLE} with extraEnvFrom, or ${file:PATH} with secretMounts" $path $key) }}
