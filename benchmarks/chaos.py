@@ -194,7 +194,11 @@ class Chaos:
 def run(kafka, faults, rate, seed):
     started = time.monotonic()
     through_links = {**QUICK_FAILOVER, "bootstrap.servers": kafka.servers["CUTTABLE"]}
-    with Deployment(kafka.bootstrap_servers, [PIPELINE], partitions=6, kafka=through_links) as deployment:
+    # Three brokers on two cores cannot replicate ten transactions a second for each of three workers.
+    settings = {"partitions": 6, "kafka": through_links, "commit_interval": "250ms"}
+    with Deployment(kafka.bootstrap_servers, [PIPELINE], **settings) as deployment:
+        # On a cold cache this compiles the pipeline, which no fault should have to wait for.
+        deployment.run_to_end()
         chaos = Chaos(kafka, deployment, seed)
         with steady_load(deployment, Traffic(60, bad=0.01, seed=seed), rate):
             chaos.run(faults)

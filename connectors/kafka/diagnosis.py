@@ -23,8 +23,8 @@ _BAD_CERTIFICATE = re.compile(r"certificate verify failed|alert (?:\w+ )*(?:cert
 _UNANSWERED_LOGIN = re.compile(
     r"Local:|Failed to acquire(?!.*(?:invalid_client|unauthorized_client|invalid_scope))", re.S
 )
-# Failed connections come through `on_error` too, and every kind of client is given the same user properties.
-_QUIET_FACILITIES = {"FAIL", "CONFWARN"}
+# Failed connections and fatal errors are reported otherwise, and every kind of client is given the same user properties.
+_QUIET_FACILITIES = {"FAIL", "FATAL", "CONFWARN"}
 
 _CONNECTION = {KafkaError._TRANSPORT, KafkaError._RESOLVE, KafkaError._SSL, KafkaError._AUTHENTICATION}
 _FENCED = {KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH}
@@ -100,7 +100,8 @@ class Diagnosis:
 
     def log(self, level: int, template: str, facility: str, *details: str) -> None:
         """What confluent-kafka calls on a logger."""
-        level = logging.DEBUG if facility in _QUIET_FACILITIES else level
+        # What ends a client is raised too, and only the caller knows whether that is grave.
+        level = logging.DEBUG if facility in _QUIET_FACILITIES else min(level, logging.WARNING)
         logger.log(level, "%s", self._redact(template % (facility, *details)))
 
     def check_credentials(self) -> None:

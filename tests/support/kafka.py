@@ -78,6 +78,8 @@ def _shared_properties(nodes):
         "group.initial.rebalance.delay.ms": 0,
         "group.min.session.timeout.ms": 1000,
         "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+        "num.io.threads": 4,
+        "num.network.threads": 1,
         "log.cleaner.dedupe.buffer.size": 4 << 20,
     }
 
