@@ -65,7 +65,8 @@ class Restorer:
         """Apply a share, or only what the input below offset `until` caused in it."""
         if (share.commit.staging or share.commit.era.id) != self._era:
             return
-        whole = until is None or share.commit.offset <= until
+        # A staged share repeats the offset of the era before it.
+        whole = until is None or share.commit.offset <= until or bool(share.commit.staging)
         for entry in share.entries:
             if isinstance(entry, Checkpoint):
                 self._declare(entry.pipelines, share.place)

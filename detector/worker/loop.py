@@ -8,7 +8,7 @@ from typing import Final
 from connectors.errors import BrokerError
 from connectors.interface import Broker, Fetched, Membership, Partition
 from connectors.messages import Messages
-from detector.errors import ConfigError
+from detector.errors import ConfigError, DetectorError
 from detector.events import RetryLater
 from detector.settings import Settings
 from detector.streams import StepFailed
@@ -154,6 +154,10 @@ class Worker:
             log.error("Restoring %s to try again, since %s", tenure.partition, failure)
             self._partitions.start_again(tenure)
             return
+        except (MemoryError, OSError) as error:
+            raise DetectorError(
+                f"ran out of a resource in {tenure.partition}; the batch is not committed: {error!r}"
+            ) from None
         if steered or (position is not None and position > writer.offset):
             writer.offset = max(writer.offset, position or 0)
             tenure.seal(outbox)

@@ -207,3 +207,38 @@ def verdicts(values):
     """Records, but for where their events lay in the input."""
     fields = "pipeline", "key", "seen", "status", "score", "threshold", "anomaly"
     return sorted((tuple(record[name] for name in fields) for record in map(json.loads, values)), key=repr)
+
+
+class Crash(BaseException):
+    """Raised from a hook, it ends a process as SIGKILL would."""
+
+
+def at_call(name, action, *, done=False, skip=0):
+    """A hook that acts once, before or after a call of this name. Its `fired` says whether it has."""
+
+    def hook(call):
+        nonlocal skip
+        if (call.name, call.done) == (name, done) and not hook.fired:
+            skip -= 1
+            if skip < 0:
+                hook.fired = True
+                action()
+
+    hook.fired = False
+    return hook
+
+
+def raising(error):
+    def action():
+        raise error
+
+    return action
+
+
+def crash(site, hook, name="doomed"):
+    """Run a worker until its hook crashes it."""
+    worker = site.worker(name=name, hook=hook)
+    try:
+        site.until(lambda: False, worker)
+    except Crash:
+        worker.broker.kill()

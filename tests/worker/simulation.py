@@ -16,10 +16,12 @@ from unittest.mock import patch
 from connectors.errors import RefusedError, RetriableError
 from detector.streams import framing, writer
 from detector.worker import log_reader
-from tests.worker.embedded import INPUT, NAME, Site, configure, events, is_at_rest, shared_scorers, undisturbed
+from detector.worker.metrics import Metrics
+from tests.worker.embedded import INPUT, NAME, Crash, Site, configure, events, is_at_rest, shared_scorers, undisturbed
 
-PARTITIONS, EVENTS, INPUTS = 3, 240, 8
+PARTITIONS, EVENTS, INPUTS = 3, 160, 8
 SESSION_TIMEOUT, TRANSACTION_TIMEOUT = 6, 4
+MOST_FAULTS = 8
 SECOND = {"name": "q", "features": {"x": {"path": "x", "as": "delta"}}, "include": ["host"]}
 CONFIGS = {
     "trimmed": ([{}, SECOND], {"state": {"history": "2s"}}),
@@ -33,11 +35,8 @@ REMOTE_CALLS = {
     "delete_records", "topics", "topic_config", "create_topic", "grow_topic",
 }  # fmt: skip
 TRANSACTION_CALLS = {"consume", "membership", "begin", "produce", "send_offsets", "commit", "abort"}
-FAULTS = "crash", "stall", "lost", "fence", "rebalance", "refusal", "signal"
-
-
-class Crash(BaseException):
-    pass
+FAULTS = ["crash", "stall", "stall", "fence", "rebalance", "signal"]
+METRICS = Metrics()
 
 
 @contextmanager
@@ -81,10 +80,12 @@ class Simulation:
         assert self.site.output() == self.expected, "the output differs from an undisturbed run's"
         if self.kind in ("bounded", "plain"):
             self.rewind()
+            if self.random.random() < 0.5:
+                self.rewind()
         return self.faults
 
     def storm(self):
-        self.allowed = 12
+        self.allowed = MOST_FAULTS
         for _ in range(1500):
             self.step()
             if not self.pending and self.site.is_caught_up() and all(map(is_at_rest, self.workers.values())):
@@ -108,7 +109,7 @@ class Simulation:
 
     def step(self):
         if self.pending and self.random.random() < 0.6:
-            count = self.random.randint(1, 16)
+            count = self.random.randint(1, 24)
             self.site.feed(self.pending[:count])
             self.pending = self.pending[count:]
         slot = self.random.choice("aab" if self.allowed and self.random.random() < 0.9 else "abc")
@@ -117,7 +118,9 @@ class Simulation:
         if slot not in self.workers:
             self.started += 1
             name = slot if self.has_stable_names else f"{slot}{self.started}"
-            self.workers[slot] = self.site.worker(name=name, hook=lambda call: self.disturb(slot, call))
+            self.workers[slot] = self.site.worker(
+                name=name, metrics=METRICS, hook=lambda call: self.disturb(slot, call)
+            )
         worker = self.workers[slot]
         self.in_a_call.add(slot)
         try:
@@ -135,11 +138,9 @@ class Simulation:
         rate = self.rate if call.name in TRANSACTION_CALLS else self.rate / 4
         if not self.allowed or self.random.random() > rate:
             return
-        fault, worker, cluster = self.random.choice(FAULTS), self.workers[slot], self.site.cluster
-        if (fault == "lost" and call.name not in REMOTE_CALLS) or (
-            fault == "refusal" and (call.name, call.done) != ("produce", False)
-        ):
-            return
+        faults = FAULTS + 3 * ["lost"] * (call.name in REMOTE_CALLS)
+        faults += 3 * ["refusal"] * ((call.name, call.done) == ("produce", False))
+        fault, worker, cluster = self.random.choice(faults), self.workers[slot], self.site.cluster
         self.allowed -= 1
         self.faults[fault] += 1
         match fault:

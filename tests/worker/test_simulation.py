@@ -1,0 +1,84 @@
+"""The seeded simulation passes, and stops passing when any one safeguard is taken out."""
+
+from contextlib import suppress
+
+import pytest
+
+from connectors.errors import RefusedError
+from connectors.interface import Membership
+from connectors.memory.consumer import MemoryConsumer
+from connectors.memory.producer import MemoryProducer
+from detector.errors import UnsafeError
+from detector.worker.state_log import StateLog
+from tests.worker.simulation import simulate
+
+SEEDS = 240
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, 60))
+def test_no_fault_loses_repeats_or_changes_a_record(first):
+    faults = simulate(range(first, first + 60))
+    assert set(faults) == {"crash", "stall", "lost", "fence", "rebalance", "refusal", "signal"}
+
+
+def commit_offsets_outside_the_transaction(patch):
+    send_offsets, commit = MemoryProducer.send_offsets, MemoryProducer.commit
+
+    def send_none(producer, offsets, membership):
+        producer.later = membership.group, offsets
+        send_offsets(producer, {}, membership)
+
+    def commit_then_store(producer):
+        commit(producer)
+        producer._cluster.group(producer.later[0]).store(producer.later[1])
+
+    patch(MemoryProducer, "send_offsets", send_none)
+    patch(MemoryProducer, "commit", commit_then_store)
+
+
+def commit_without_being_a_member(patch):
+    patch(Membership, "is_member", True)
+
+
+def overlook_a_refused_message(patch):
+    produce = MemoryProducer.produce
+
+    def carelessly(*arguments, **options):
+        with suppress(RefusedError):
+            produce(*arguments, **options)
+
+    patch(MemoryProducer, "produce", carelessly)
+
+
+def let_a_rebalance_callback_raise(patch):
+    """The client then discards the messages that it had taken, and its position stays past them."""
+    fetch = MemoryConsumer._fetch
+
+    def interrupted(consumer, limit):
+        fetched = fetch(consumer, limit)
+        if fetched.rebalances:
+            fetched.batches = []
+        return fetched
+
+    patch(MemoryConsumer, "_fetch", interrupted)
+
+
+def restore_up_to_the_last_stable_offset(patch):
+    open_log = StateLog.open
+    patch(StateLog, "open", lambda deployment, source, stable=False: open_log(deployment, source, stable=True))
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        commit_offsets_outside_the_transaction,
+        commit_without_being_a_member,
+        overlook_a_refused_message,
+        let_a_rebalance_callback_raise,
+        restore_up_to_the_last_stable_offset,
+    ],
+)
+def test_the_simulation_notices_if_workers(sabotage, monkeypatch):
+    sabotage(monkeypatch.setattr)
+    with pytest.raises((AssertionError, UnsafeError), match=r"differ|state log"):
+        simulate(range(SEEDS))
