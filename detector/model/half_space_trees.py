@@ -5,7 +5,7 @@ import numpy as np
 
 from detector.component import IntMatrix32, IntVector32, Model, Vector, derived, learned, scratch
 from detector.maths.sampling import uniforms
-from detector.parameters import require_range
+from detector.parameters import require_interval, require_range
 
 MAX_NODES = 1 << 24
 MARGIN = 0.15  # of a node's width, at each end, in which no cut falls
@@ -51,14 +51,17 @@ class HalfSpaceTrees(Model):
         require_range("height", self.height, 1, 23)
         require_range("n_trees", self.n_trees, 1, MAX_NODES >> (self.height + 1))
         require_range("window_size", self.window_size, 1, 1 << 30)
+        if not isinstance(self.limits, Mapping | None):
+            raise ValueError(f"limits must map feature names to pairs of bounds, not {self.limits!r}")
         for name, bounds in (self.limits or {}).items():
-            if len(bounds) != 2 or not 0 < bounds[1] - bounds[0] < 1e300:
-                raise ValueError(f"limits[{name!r}] must be two finite numbers, the lower first, not {bounds!r}")
+            require_interval(f"limits[{name!r}]", bounds)
 
     def prepare(self) -> None:
         limits = self.limits or {}
         if unknown := sorted(set(limits) - set(self.feature_names)):
             raise ValueError(f"limits names {unknown}, but the features are {list(self.feature_names)}")
+        if self.n_features << self.height > MAX_NODES:  # building a tree keeps each leaf's bounds
+            raise ValueError(f"2^height × features may not exceed {MAX_NODES:,}: lower height")
         branches = 2**self.height - 1
         bounds = np.array([limits.get(name, (0, 1)) for name in self.feature_names], dtype=np.float64)
         draws = uniforms(self.seed, self.n_trees * branches * 2).reshape(self.n_trees, branches, 2)

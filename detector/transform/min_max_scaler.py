@@ -1,6 +1,7 @@
 import math
 
 from detector.component import Bytes, Transformer, Vector, derived, learned
+from detector.parameters import require_interval
 
 
 class MinMaxScaler(Transformer):
@@ -30,8 +31,7 @@ class MinMaxScaler(Transformer):
     known: Bytes = learned("n_features")
 
     def validate(self) -> None:
-        if len(self.feature_range) != 2 or not 0 < self.feature_range[1] - self.feature_range[0] < math.inf:
-            raise ValueError(f"feature_range must be two finite numbers, the lower first, not {self.feature_range!r}")
+        require_interval("feature_range", self.feature_range)
 
     def prepare(self) -> None:
         self.lower, self.upper = map(float, self.feature_range)

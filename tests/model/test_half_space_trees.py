@@ -57,3 +57,8 @@ def test_limits_must_name_features():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         HalfSpaceTrees(**parameters)
+
+
+def test_a_tree_too_large_to_build_is_refused():
+    with pytest.raises(ValueError, match="lower height"):
+        HalfSpaceTrees(n_trees=1, height=23).learn_many(np.zeros((1, 64)))

@@ -149,6 +149,8 @@ def test_guard_holds_the_first_event_to_its_features():
         (FeatureSchemaGuard, {"features": "cpu"}),
         (FeatureSchemaGuard, {"features": ["a", "a"]}),
         (MinMaxScaler, {"feature_range": (1, 1)}),
+        (MinMaxScaler, {"feature_range": 1}),
+        (MinMaxScaler, {"feature_range": ("0", "1")}),
         (MinMaxScaler, {"feature_range": (0, np.inf)}),
         (RollingRobustScaler, {"window_size": 0}),
         (RollingRobustScaler, {"min_samples": 257}),
