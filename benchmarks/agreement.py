@@ -71,7 +71,7 @@ def run(bootstrap_servers, streams):
 
 
 def read_streams(folder):
-    frames = {path.name: pd.read_csv(path, float_precision="round_trip") for path in sorted(folder.glob("*.csv.gz"))}
+    frames = {path.name: pd.read_csv(path) for path in sorted(folder.glob("*.csv.gz"))}
     return {
         name: frame.drop(columns=["timestamp", "label"], errors="ignore").astype(float).to_dict("records")
         for name, frame in frames.items()

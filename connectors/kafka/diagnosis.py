@@ -23,7 +23,7 @@ _BAD_CERTIFICATE = re.compile(r"certificate verify failed|alert (?:\w+ )*(?:cert
 _UNANSWERED_LOGIN = re.compile(
     r"Local:|Failed to acquire(?!.*(?:invalid_client|unauthorized_client|invalid_scope))", re.S
 )
-# Failed connections and fatal errors are reported otherwise, and every kind of client is given the same user properties.
+# Failed connections and fatal errors are reported otherwise, and all kinds of client get the same properties.
 _QUIET_FACILITIES = {"FAIL", "FATAL", "CONFWARN"}
 
 _CONNECTION = {KafkaError._TRANSPORT, KafkaError._RESOLVE, KafkaError._SSL, KafkaError._AUTHENTICATION}
