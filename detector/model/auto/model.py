@@ -6,41 +6,33 @@ from typing import ClassVar
 import numpy as np
 
 from detector.component import Matrix, Model, Vector, derived, learned, part, scratch
-from detector.maths.elementary import log
 from detector.maths.random import seed_state
 from detector.model.auto.distance import Distance
-from detector.model.auto.ranges import BLOCK, HEAVY_TAIL, LN10, Ranges
+from detector.model.auto.ranges import BLOCK, Ranges
 from detector.model.auto.signals import DRIFT, JUMP, LEVEL, N_SIGNALS, Signals, clamp
+from detector.model.auto.tails import beyond_range, log10
 
 FIRST = 32  # events kept whole, to start from their median
 READY = 96
 LARGEST = 1e150  # so that squares stay finite
 
-# For LEVEL, JUMP, DRIFT, RESTLESSNESS and SWING, and then the features' discord.
+# For LEVEL, JUMP, DRIFT, RESTLESSNESS and SWING, and then for the features' discord.
 MEMORIES = (8192.0, 8192.0, 2048.0, 2048.0, 2048.0, 8192.0)
-SCORES_AT_RANGE = (3.45, 2.9, 3.05, 3.0, 2.85, 3.0)
-"""The score of a lone feature's signal at the end of its range. They share out the false alarms."""
+SURPRISES_AT_RANGE = (3.25, 3.25, 3.7, 3.25, 3.25, 3.25)
+SHARING = 1.4  # decades of surprise given up for each tenfold in features: 1, and a margin
+LEAST_DISCORD = 0.3  # so that unrelated features give a constant signal, which never alarms
 
-ALARM = 2.0  # scores from here up are surprises; lower ones are distances
-LEAST_SURPRISE = 2.5
-NEAR_RANGE = 0.92  # no signal below this share of its range reaches ALARM
-SURE = 4.0  # the tail beyond this score is less known, and counts half
-YOUNGEST = 128
-YOUNG_TAIL = 32
-YOUNG_SERIES_TAIL = 96
-YOUNG_AVERAGE_TAIL = 160
-BULK_TAIL = 0.8
-DRIFT_TAIL = 0.5
-YOUTH = 1.5
-MATURE = 1024  # events; a younger stream's ranges are trusted less
+LEAST_SURPRISE = 2.6  # anything less is scored by its distance
+NEAR_RANGE = 0.92  # no signal below this share of its range has that surprise
+SURE = 4.0  # where the surprise is best calibrated. On either side, the score is more cautious than it
 FLAT_ENOUGH = 256  # events without a change, for the next change to score SURE
 
 # A moderate surprise soon after a higher one is the same excursion, and is not scored again.
-ECHO_MARGIN = 0.2
+ECHO_MARGIN = 0.15
 ECHO_FADE = 1 / 32
 LOUDEST_ECHO = 5.5
 
-# A feature that stays within a small part of its range for a whole epoch has left that range behind.
+# A feature that keeps to a small part of its range for a whole epoch has left that range behind.
 EPOCH = 4096
 OUTGROWN = 32.0
 
@@ -63,7 +55,7 @@ class Auto(Model):
 
     calibrated: ClassVar[bool] = True
 
-    scores_at_range: Vector = derived()
+    surprises_at_range: Vector = derived()
 
     count: int = learned()
     echo: float = learned()
@@ -84,7 +76,7 @@ class Auto(Model):
         repeats = [self.n_features] * N_SIGNALS + [1]
         self.signals, self.distance = Signals(), Distance()
         self.ranges = Ranges(tuple(np.repeat(MEMORIES, repeats).tolist()))
-        self.scores_at_range = np.repeat(SCORES_AT_RANGE, repeats) - 1.25 * log(float(self.n_features)) / LN10
+        self.surprises_at_range = np.repeat(SURPRISES_AT_RANGE, repeats) - SHARING * log10(float(self.n_features))
 
     def start(self) -> None:
         self.distance.neighbours.random[0] = seed_state(self.seed)
@@ -97,8 +89,8 @@ class Auto(Model):
         self._measure(x)
         surprise, distance = self.surprise, self.distance.result
         if surprise > max(self.echo, LEAST_SURPRISE):
-            return min(surprise, (surprise + SURE) / 2)
-        return ALARM / 2 * (1 + distance / (1 + abs(distance)))
+            return surprise - max((surprise - SURE) / 2, (SURE - surprise) / 4)
+        return 1 + distance / (1 + abs(distance))
 
     def learn(self, x: Vector) -> None:
         if not self.just_scored:
@@ -125,11 +117,11 @@ class Auto(Model):
     def blame(self, x: Vector, out: Vector) -> None:
         covariance = self.distance.covariance
         whole = covariance.squared * self.n_features + 1e-9
-        joint = math.sqrt(max(self.joint_surprise - ALARM, 1e-3))
+        joint = math.sqrt(max(self.joint_surprise - LEAST_SURPRISE, 1e-3))
         for j in range(self.n_features):
             share = min(max(covariance.offset[j] * covariance.pull[j] / whole, 0.0), 1.0)
             # The root keeps a second faulty feature in sight beside a wild one.
-            out[j] = math.sqrt(max(self.surprises[j] - ALARM, 0.0)) + joint * share
+            out[j] = math.sqrt(max(self.surprises[j] - LEAST_SURPRISE, 0.0)) + joint * share
 
     def _measure(self, x: Vector) -> None:
         n, event, ranges = self.n_features, self.event, self.ranges
@@ -137,28 +129,15 @@ class Auto(Model):
             event[j], self.surprises[j] = clamp(x[j], LARGEST), 0.0
         self.distance.measure(event)
         self.signals.measure(event, ranges.widest, self.count + 1, ranges.values)
-        ranges.values[N_SIGNALS * n] = max(self.distance.discord() - 1, 0.3)
+        ranges.values[N_SIGNALS * n] = max(self.distance.discord() - 1, LEAST_DISCORD)
         ranges.measure()
         self.surprise = self.joint_surprise = 0.0
         for j in range(n):
             if ranges.inverse[0, j] == 0 and ranges.values[j] != 0:
-                self._note(j, SURE + 2 * log(self.flat_for[j] / FLAT_ENOUGH) / LN10)
+                self._note(j, SURE + 2 * log10(self.flat_for[j] / FLAT_ENOUGH))
         for i in range(ranges.size):
             if ranges.ratios[i] > NEAR_RANGE:
-                self._note(i, self._surprise_of(i))
-
-    def _surprise_of(self, signal: int) -> float:
-        signals, (kind, j) = self.signals, divmod(signal, self.n_features)
-        age = max(self.count if kind == N_SIGNALS else signals.age[j], YOUNGEST)
-        heaviness = (
-            YOUNG_TAIL + YOUNG_SERIES_TAIL * signals.persistence(j) if kind <= JUMP else YOUNG_AVERAGE_TAIL
-        ) / age
-        if kind <= DRIFT:
-            # The bulk of the values shows a heavy tail long before their range does.
-            from_bulk = min(signals.tail_excess(j) * BULK_TAIL, HEAVY_TAIL)
-            heaviness = max(heaviness, from_bulk * DRIFT_TAIL if kind == DRIFT else from_bulk)
-        youth = YOUTH * log(MATURE / age) / LN10 if age < MATURE else 0.0
-        return float(self.scores_at_range[signal] - youth + self.ranges.decades_beyond(signal, heaviness))
+                self._note(i, self.surprises_at_range[i] + beyond_range(ranges, self.signals, i, self.count))
 
     def _note(self, signal: int, surprise: float) -> None:
         self.surprise = max(self.surprise, surprise)

@@ -1,11 +1,10 @@
-"""How far each signal has gone before, up and down, and how unlikely it is to go further."""
+"""How far each signal has gone before, up and down."""
 
 import math
 
 import numpy as np
 
 from detector.component import Component, Matrix, Vector, derived, learned, scratch
-from detector.maths.elementary import log
 
 BLOCK = 16  # events between updates, so that a fault cannot drag its own range along
 FIRST_GROWTH = 1.4  # the most that a range grows in a block, unless the signal has been that far before
@@ -13,13 +12,6 @@ REPEAT_GROWTH = 2.0
 SUSPECT_MEMORY = 2048  # events for which one excursion vouches for the next
 OTHER_SIDE = 1 / 3  # a range is at least this much of the opposite one
 LARGEST_RATIO = 1e12
-
-# A tail's heaviness is the rise in log(value) as the value's probability falls by a factor of e.
-GAUSSIAN_TAIL = 0.075
-HEAVY_TAIL = 0.38  # Student's t with 3 degrees of freedom has 1/3
-GAUSSIAN_REACH = 4.2  # a range of this many mean sizes, or fewer, is taken for Gaussian
-INSIDE_TAIL = 0.03  # inside the range, surprise fades quickly
-LN10 = 2.302585092994046
 
 
 def sixteenth_power(x: float) -> float:
@@ -59,14 +51,6 @@ class Ranges(Component):
         values, ratios, up, down = self.values, self.ratios, self.inverse[0], self.inverse[1]
         for i in range(self.size):
             ratios[i] = min(max(values[i] * up[i], -values[i] * down[i]), LARGEST_RATIO)
-
-    def heaviness(self, i: int) -> float:
-        return max(HEAVY_TAIL * (1 - GAUSSIAN_REACH * self.mean_size[i] / self.widest[i]), GAUSSIAN_TAIL)
-
-    def decades_beyond(self, i: int, least_heaviness: float) -> float:
-        """By how many powers of ten a value is less likely than one at the end of its range."""
-        ratio = self.ratios[i]
-        return log(ratio) / (LN10 * (max(self.heaviness(i), least_heaviness) if ratio > 1 else INSIDE_TAIL))
 
     def learn(self, rate: float) -> None:
         """Learn the values last measured."""

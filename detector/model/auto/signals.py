@@ -11,11 +11,11 @@ N_SIGNALS = 5
 # Events over which each average runs.
 LONG = 4096
 SLOW = 256
-MEDIUM = 16
-RECENT = 8
+MEDIUM = 12
+RECENT = 6
 FAST = 4
 
-CLIP = 1.5  # times the feature's range: the most that one event can move the averages
+CLIP = 2.0  # times the feature's range: the most that one event can move the averages
 AT_REST = 0.02
 TINY = 1e-300
 
