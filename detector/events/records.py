@@ -1,5 +1,6 @@
 """Results as JSON: scored records, and the records of incidents."""
 
+import io
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,9 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from connectors.messages import NO_TIMESTAMP
+from detector.engine import Instance
 from detector.events.keys import key_text
+from detector.events.record_text import MOST_FIXED_BYTES, RecordText, as_array
 from detector.fields import IntVector
 from detector.scoring.results import (
     FROM_FILE,
@@ -18,6 +21,7 @@ from detector.scoring.results import (
     OPENED,
     PARTITION_BITS,
     RECOVERED,
+    RESULT,
     WARMING,
     Results,
     Sources,
@@ -29,7 +33,6 @@ if TYPE_CHECKING:
 
 MOST_REASONS = 10
 LEAST_SHARE = 0.01
-STATUS = np.array(["scored", "warming"], object)
 RESOLUTIONS = {RECOVERED: "recovered", NEW_BASELINE: "new_baseline"}
 
 
@@ -38,24 +41,6 @@ class Reason(Struct, gc=False):
     value: float
     expected: float
     share: float
-
-
-class Record(Struct, omit_defaults=True, gc=False):
-    pipeline: str
-    key: str | None
-    timestamp: int | None
-    topic: str | None
-    partition: int | None
-    offset: int
-    seen: int
-    status: str
-    score: float
-    threshold: float
-    """NaN while warming, like `score`; msgspec writes that as null."""
-    anomaly: bool
-    fields: Raw | None = None
-    incident: str | None = None
-    why: list[Reason] | None = None
 
 
 class IncidentRecord(Struct, omit_defaults=True, gc=False):
@@ -83,16 +68,21 @@ def _key_texts(keys: Sequence[Any]) -> Iterable[str | None]:
     return texts if len(texts) == len(keys) and "hex:" not in joined else map(key_text, keys)
 
 
-def _times(timestamps: IntVector) -> list[Any]:
-    absent = timestamps == NO_TIMESTAMP
-    return (np.where(absent, np.array(None), timestamps) if absent.any() else timestamps).tolist()  # type: ignore[no-any-return]
+def _with_member(record: bytes, name: bytes, value: bytes | Raw) -> bytes:
+    return b'%b,"%b":%b}' % (record[:-1], name, value)
 
 
 class RecordEncoder:
     def __init__(self, scorer: "Scorer", input_topics: Iterable[str] = ()) -> None:
         self._scorer = scorer
         self._topics = {origin_of(topic, 0) >> PARTITION_BITS: topic for topic in input_topics}
-        self._encode = msgspec.json.Encoder().encode
+        encoder = msgspec.json.Encoder()
+        self._encode, self._encode_lines = encoder.encode, encoder.encode_lines
+        self._head = as_array(b'{"pipeline":%b,"key":' % self._encode(scorer.name))
+        self._text = Instance(RecordText())
+        self._write = self._text.kernel("write")
+        zero = np.zeros(1, np.int64)
+        self._common_part(np.zeros(1, RESULT), [None], zero, zero, zero)  # compiles now, not inside a consumer group
 
     def records(
         self,
@@ -119,38 +109,54 @@ class RecordEncoder:
             chosen = indexes.tolist()
             keys = list(map(keys.__getitem__, chosen))
             fields = fields and list(map(fields.__getitem__, chosen))
-        columns = [
-            repeat(self._scorer.name),
-            _key_texts(keys),
-            _times(timestamps),
-            *self._places(origins),
-            offsets.tolist(),
-            table["seen"].tolist(),
-            STATUS[table["outcome"]].tolist(),
-            *(table[name].tolist() for name in ("score", "threshold", "anomaly")),
-            *([fields] if fields else []),
-        ]
-        in_incident = (table["incident_offset"] != NO_INCIDENT) & (table["incident_change"] <= OPENED)
-        if not in_incident.any() and not table["anomaly"].any():
-            return indexes, list(map(self._encode, map(Record, *columns)))
-        records = list(map(Record, *columns))
-        members = np.flatnonzero(in_incident)
-        openings = zip(
-            table["incident_origin"][members].tolist(), table["incident_offset"][members].tolist(), strict=True
+        records = self._common_part(table, keys, timestamps, origins, offsets)
+        if fields:
+            records = list(map(_with_member, records, repeat(b"fields"), fields))
+        members = np.flatnonzero((table["incident_offset"] != NO_INCIDENT) & (table["incident_change"] <= OPENED))
+        for i, opening in zip(
+            members.tolist(), table[members][["incident_origin", "incident_offset"]].tolist(), strict=True
+        ):
+            records[i] = _with_member(records[i], b"incident", self._encode(self._incident_id(*opening)))
+        if len(anomalies := np.flatnonzero(table["anomaly"])):
+            for i, reasons in zip(anomalies.tolist(), self._reasons(results, table["detail"][anomalies]), strict=True):
+                records[i] = _with_member(records[i], b"why", self._encode(reasons))
+        return indexes, records
+
+    def _common_part(
+        self, table: Any, keys: Sequence[bytes | None], timestamps: IntVector, origins: IntVector, offsets: IntVector
+    ) -> list[bytes]:
+        if (origins == origins[0]).all():
+            distinct, place_of = origins[:1], np.zeros(len(table), np.int64)
+        else:
+            distinct, place_of = np.unique(origins, return_inverse=True)
+        places = list(map(self._place_text, distinct.tolist()))
+        key_lines = self._encode_lines(_key_texts(keys))
+        # msgspec writes NaN, which both are while warming, as null.
+        number_lines = self._encode_lines(np.column_stack((table["score"], table["threshold"])).ravel().tolist())
+        each = len(self._head) + max(map(len, places)) + MOST_FIXED_BYTES
+        out = np.empty(len(table) * each + len(key_lines) + len(number_lines), np.uint8)
+        lengths = np.empty(len(table), np.int64)
+        size = self._write(
+            self._head,
+            as_array(key_lines),
+            np.array(timestamps, np.int64),
+            as_array(b"".join(places)),
+            np.cumsum([0, *map(len, places)]),
+            place_of,
+            np.array(offsets, np.int64),
+            table,
+            as_array(number_lines),
+            out,
+            lengths,
         )
-        for i, opening in zip(members.tolist(), openings, strict=True):
-            records[i].incident = self._incident_id(*opening)
-        anomalies = np.flatnonzero(table["anomaly"])
-        for i, reasons in zip(anomalies.tolist(), self._reasons(results, table["detail"][anomalies]), strict=True):
-            records[i].why = reasons
-        return indexes, list(map(self._encode, records))
+        return list(map(io.BytesIO(out[:size].data).read, lengths.tolist()))
 
     def incidents(
         self, results: Results, keys: Sequence[bytes | None], timestamps: IntVector, sources: Sources
     ) -> tuple[IntVector, list[bytes]]:
         """The events that opened or resolved an incident, and the records that say so."""
         indexes, encoded = np.flatnonzero(results.table["incident_change"]), []
-        for i, time in zip(indexes.tolist(), _times(timestamps[indexes]), strict=True):
+        for i, time in zip(indexes.tolist(), timestamps[indexes].tolist(), strict=True):
             result = results.table[i]
             change = int(result["incident_change"])
             record = IncidentRecord(
@@ -158,7 +164,7 @@ class RecordEncoder:
                 "opened" if change == OPENED else "resolved",
                 self._scorer.name,
                 key_text(keys[i]),
-                time,
+                None if time == NO_TIMESTAMP else time,
                 *self._place(int(sources.origins[i])),
                 int(sources.offsets[i]),
                 RESOLUTIONS.get(change),
@@ -184,11 +190,9 @@ class RecordEncoder:
         # An incident can outlive its topic's place in the config.
         return self._topics.get(digest) or f"{digest:08x}", partition
 
-    def _places(self, origins: IntVector) -> list[Iterable[Any]]:
-        if (origins == origins[0]).all():
-            return [repeat(each) for each in self._place(int(origins[0]))]
-        distinct, which = np.unique(origins, return_inverse=True)
-        return np.array([self._place(origin) for origin in distinct.tolist()], object)[which].T.tolist()  # type: ignore[no-any-return]
+    def _place_text(self, origin: int) -> bytes:
+        topic, partition = map(self._encode, self._place(origin))
+        return b',"topic":%b,"partition":%b,"offset":' % (topic, partition)
 
     def _incident_id(self, origin: int, offset: int) -> str:
         if origin == FROM_FILE:

@@ -13,7 +13,8 @@ from detector.alerting.threshold import Threshold
 from detector.engine.addresses import address_of, copy_bytes, moved_to, prefetch_at, state_of
 from detector.engine.layout import CACHE_LINE
 from detector.engine.operations import ASK_THRESHOLD, BROKEN, DONE, NOT_READY, verdict_of
-from detector.fields import Bytes, Component, Cube, IntVector, Matrix, Vector, derived, learned, part
+from detector.fields import Bytes, Component, Cube, IntVector, Matrix, Vector, derived, learned, part, scratch
+from detector.maths.random import INCREMENT
 from detector.scoring.results import (
     FAILED,
     NEW_BASELINE,
@@ -27,6 +28,8 @@ from detector.scoring.results import (
 )
 
 THRESHOLD_HEAD: Final = 2 * CACHE_LINE
+BUCKET_BITS: Final = 12
+BUCKETS: Final = 1 << BUCKET_BITS
 LOOK_AHEAD: Final = 2
 """Events by which the loading of a row runs ahead of its use."""
 
@@ -56,6 +59,8 @@ class Monitor(Component):
     learns_anomalies: bool = derived()
     adapts: bool = derived()
     uses_model_threshold: bool = derived()
+    regroups: bool = derived()
+    bucket_starts: IntVector = scratch(BUCKETS)
 
     seen: int = learned()
     events_learned: int = learned()
@@ -76,6 +81,7 @@ class Monitor(Component):
         self.learns_anomalies = policy.learns_anomalies
         self.adapts = policy.adapt_after is not None and not policy.learns_anomalies
         self.uses_model_threshold = policy.threshold_kind == "model"
+        self.regroups = all(step.compiled for step in self.wiring.steps)
         self.episode = Run(*policy.adapt_after or (0, 0.0))
         self.incidents = Incidents(policy.open_after, policy.resolve_after)
         self.explainer = Explainer(policy.columns, self.wiring)
@@ -91,12 +97,14 @@ class Monitor(Component):
         offsets: IntVector,
         cold_row: Bytes,
         explain: bool,
+        order: IntVector,
         results: NDArray[np.void],
         why: Cube,
     ) -> int:
         """Fill `results`, and return how many entries of `why` they use."""
         explained, outcome = 0, SCORED
-        for i in range(len(rows)):
+        self.arrange(rows, order)
+        for turn, i in enumerate(order):
             result = results[i]
             result["score"] = result["threshold"] = math.nan
             result["seen"], result["detail"], result["anomaly"] = -1, 0, False
@@ -104,7 +112,9 @@ class Monitor(Component):
             if outcome == FAILED:
                 result["outcome"] = UNREACHED
                 continue
-            self.prefetch(rows[min(i + LOOK_AHEAD, len(rows) - 1)])
+            coming = rows[order[min(turn + LOOK_AHEAD, len(rows) - 1)]]
+            if coming != rows[i]:
+                self.prefetch(coming)
             self.event_time = math.nan if timestamps[i] == NO_TIMESTAMP else float(timestamps[i])
             stream = moved_to(self, rows[i])
             outcome = result["outcome"] = stream.take(rows[i], raw[i], explain, result)
@@ -115,6 +125,26 @@ class Monitor(Component):
                     explained += 1
                 stream.follow(rows[i], origins[i], offsets[i], cold_row, result)
         return explained
+
+    def arrange(self, rows: IntVector, order: IntVector) -> None:
+        """Bring each stream's events together, in their own order, so that its row is loaded once.
+
+        Streams are independent, so no result changes. But a plain-Python step can fail, and the first failure
+        must be the first in the batch.
+        """
+        if not self.regroups or len(rows) < BUCKETS // 16:
+            for i in range(len(rows)):
+                order[i] = i
+            return
+        starts, total = self.bucket_starts, 0
+        starts[:] = 0
+        for row in rows:
+            starts[bucket_of(row)] += 1
+        for bucket in range(BUCKETS):
+            starts[bucket], total = total, total + starts[bucket]
+        for i, row in enumerate(rows):
+            order[starts[bucket_of(row)]] = i
+            starts[bucket_of(row)] += 1
 
     def prefetch(self, row: int) -> None:
         for offset in range(0, self.threshold_offset() + THRESHOLD_HEAD, CACHE_LINE):
@@ -203,6 +233,10 @@ class Monitor(Component):
             scoring += stream.scoring
             open_incidents += stream.incidents.is_open
         return scoring, open_incidents
+
+
+def bucket_of(row: int) -> np.uint64:
+    return np.uint64(row) * INCREMENT >> np.uint64(64 - BUCKET_BITS)
 
 
 def refusal(status: int, result: Any) -> int:

@@ -95,7 +95,9 @@ class Scorer:
             raise ValueError(f"{count} events of {width} features came with columns of other sizes")
         table, why = np.empty(count, RESULT), np.empty((count if explain else 0, width, 3))
         raw = np.require(values, np.float64, ["C", "A", "W"])
-        explained = self._process(columns[0], raw, *columns[1:], self._cold_row, explain, table, why)
+        explained = self._process(
+            columns[0], raw, *columns[1:], self._cold_row, explain, np.empty(count, np.int64), table, why
+        )
         return Results(table, why[:explained].copy())
 
     def rejection(self, results: Results, index: int) -> tuple[str, str]:

@@ -5,7 +5,7 @@ import pytest
 
 from detector.engine import interpreted
 from detector.model import OnlineIsolationForest
-from detector.scoring.results import FAILED, REJECTED, SKIPPED, UNREACHED, WARMING
+from detector.scoring.results import FAILED, REJECTED, SKIPPED, UNREACHED, WARMING, Sources
 from detector.transform import StandardScaler
 from tests.scoring.fleet import START, Fleet, flags, noise
 
@@ -181,3 +181,14 @@ def test_replay_without_explanations_and_the_interpreter_reach_the_same_bytes():
         assert reference.feed(values) == records
     assert any(flags(records))
     assert compiled.state() == replayed.state() == reference.state()
+
+
+def test_interleaved_streams_get_what_each_would_alone():
+    values, keys = noise(0, 1, 3000, 1) ** 3, np.random.default_rng(0).choice(list("abcde"), 3000)
+    together, apart, zeros = Fleet(), Fleet(), np.zeros(3000, np.int64)
+    addresses = np.array([together.address(key) for key in keys])
+    table = together.scorer.process(addresses, values, zeros, Sources(zeros, zeros)).table
+    for key in "abcde":
+        apart.feed(values[keys == key], key=key)
+        for column in ("score", "seen", "anomaly"):
+            np.testing.assert_array_equal(table[column][keys == key], apart.results.table[column])
