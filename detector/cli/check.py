@@ -26,7 +26,7 @@ def check(
         Decoder(settings)  # checks the client's properties, and connects to nothing
     print(f"{config} is valid.\n{summarise(settings)}", flush=True)
     if connect:
-        from detector.worker import preflight
+        from detector.worker.preflight import run
 
-        if not preflight.run(settings):
+        if not run(settings):
             raise typer.Exit(1)
