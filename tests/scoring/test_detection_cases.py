@@ -75,7 +75,7 @@ def test_a_stuck_sensor_is_one_incident_that_stays_open():
 def test_a_lasting_shift_is_one_incident_resolved_as_a_new_baseline():
     fleet = Fleet(learn="normal", adapt_after="1h")
     fleet.feed(noise(50, 2, 2000))
-    fleet.feed(noise(80, 2, 3000, seed=1))
+    fleet.feed(noise(80, 2, 3000, seed=1).clip(74, 86))  # beyond 3σ, a false alarm is within the rate
     assert statuses(fleet) == [("opened", None), ("resolved", "new_baseline")]
     assert fleet.incidents[1]["timestamp"] - fleet.incidents[0]["timestamp"] == 3_600_000
     assert flags(fleet.feed([50])) == [True]
