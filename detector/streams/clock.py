@@ -5,6 +5,7 @@ from typing import Final
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import astuple
 
 from connectors.messages import NO_TIMESTAMP
 from detector.streams.entries import ClockState
@@ -12,6 +13,9 @@ from detector.streams.table import Ints, Key
 
 # The clock reads in steps of this fraction of the time to live, so expiry cuts a batch only so often.
 STEPS_PER_TTL: Final = 32
+# A time this far ahead is a wrong unit or a broken clock, unless it is all that arrives for this many events.
+FAR_AHEAD_MS: Final = 365 * 86_400_000
+MOST_DOUBTED: Final = 1000
 
 
 def speakers_of(keys: Sequence[Key]) -> Ints:
@@ -23,13 +27,15 @@ def advance(clock: ClockState, timestamps: Ints, speakers: Ints, ttl: int) -> tu
     """The clock after these events, and its reading at each. Times are in milliseconds.
 
     A time is believed once two events in a row have reached it. If both have one key, the clock gains no more than
-    has passed for that key since another spoke, so a host whose calendar is years ahead expires nobody.
+    has passed for that key since another spoke, so a host whose clock is hours ahead expires nobody.
     """
-    started, now, previous, last_speaker, lead = clock.started, clock.now, clock.previous, clock.speaker, clock.lead
-    step = max(ttl // STEPS_PER_TTL, 1)
+    started, now, previous, last_speaker, lead, doubted = astuple(clock)
+    step, far_ahead = max(ttl // STEPS_PER_TTL, 1), FAR_AHEAD_MS + ttl
     readings = []
     for timestamp, speaker in zip(timestamps.tolist(), speakers.tolist(), strict=True):
-        if timestamp != NO_TIMESTAMP:
+        is_far = timestamp - now > far_ahead and now != NO_TIMESTAMP
+        doubted = doubted + 1 if is_far else 0
+        if timestamp != NO_TIMESTAMP and not 0 < doubted <= MOST_DOUBTED:
             believed = (timestamp if timestamp < previous else previous) - (lead if speaker == last_speaker else 0)
             if believed > now:
                 if now == NO_TIMESTAMP:
@@ -42,4 +48,4 @@ def advance(clock: ClockState, timestamps: Ints, speakers: Ints, ttl: int) -> tu
         readings.append(now)
     times = np.array(readings, np.int64)
     times -= np.where(times == NO_TIMESTAMP, 0, times % step)
-    return ClockState(started, now, previous, last_speaker, lead), times
+    return ClockState(started, now, previous, last_speaker, lead, doubted), times

@@ -131,6 +131,7 @@ class ClockState(Struct, array_like=True, frozen=True):
     previous: int = NO_TIMESTAMP
     speaker: int = -1
     lead: int = 0
+    doubted: int = 0
 
 
 class PipelineMark(Struct, array_like=True, frozen=True):

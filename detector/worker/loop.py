@@ -118,7 +118,8 @@ class Worker:
 
     def _learn(self, fetched: Fetched) -> None:
         self._commands.poll()
-        self._partitions.memory.recount()
+        if fetched.batches:
+            self._partitions.memory.recount()
         batches = {(batch.topic, batch.partition): batch for batch in fetched.batches}
         for partition, tenure in list(self._tenures.items()):
             position = fetched.positions.get(partition) if tenure.flowing else None

@@ -65,7 +65,8 @@ class Partitions:
 
     def tend(self) -> None:
         """Start whatever is due: a flow of messages, a trim, or a take-over that now fits in memory."""
-        now, room = self._clock.monotonic(), self.memory.recount()
+        now = self._clock.monotonic()
+        room = self.memory.recount() if any(tenure.blocked for tenure in self.tenures.values()) else 0
         for tenure in list(self.tenures.values()):
             if tenure.blocked and tenure.blocked.reason == "memory" and tenure.needs <= room:
                 room -= tenure.needs

@@ -77,12 +77,20 @@ def test_a_stream_expires_soon_after_its_time_to_live_and_never_before(scorer):
     assert after(101) == {b"idle", b"busy"} and after(108) == {b"busy"}
 
 
-def test_a_wild_timestamp_expires_nobody(scorer):
-    assert survivors(scorer, ("a", 0), ("b", 1), ("b", 4e9), ("c", 2), ("b", 3)) == {b"a", b"b", b"c"}
+@pytest.mark.parametrize("wild", [9000, 4e9])
+def test_a_wild_timestamp_expires_nobody(scorer, wild):
+    assert survivors(scorer, ("a", 0), ("b", 1), ("b", wild), ("c", 2), ("b", 3)) == {b"a", b"b", b"c"}
 
 
-def test_a_host_whose_clock_is_years_ahead_expires_nobody(scorer):
-    burst = [("wrong", 4e9 + each) for each in range(50)]
+def test_a_leap_of_years_is_believed_only_when_nothing_else_arrives(scorer):
+    def after(count):
+        return survivors(scorer, ("a", 0), ("a", 1), *(("bc"[each % 2], 4e9) for each in range(count)))
+
+    assert b"a" in after(1000) and after(1010) == {b"b", b"c"}
+
+
+def test_a_host_whose_clock_is_hours_ahead_expires_nobody(scorer):
+    burst = [("wrong", 9000 + each) for each in range(50)]
     assert survivors(scorer, ("a", 0), ("b", 1), *burst, ("b", 60), ("c", 61)) == {b"a", b"b", b"c", b"wrong"}
 
 
