@@ -136,6 +136,14 @@ class KafkaConsumer(KafkaReader):
         with self._diagnosis.doing("read the group's metadata"):
             return membership.decode(self._client.consumer_group_metadata())
 
+    def close(self) -> None:
+        if not self._assigned:
+            # Closing leaves the group only by way of a revocation, and there is nothing to revoke.
+            with suppress(KafkaException, RuntimeError):
+                self._client.unsubscribe()
+                self._client.consume(1, 0)
+        super().close()
+
     def _on_rebalance(
         self, kind: Literal["assigned", "revoked", "lost"], client: Any, places: list[TopicPartition]
     ) -> None:

@@ -91,10 +91,10 @@ class KafkaProducer:
 
     def close(self) -> None:
         if self._client is not None:
-            # Closing flushes, which would wait for a broker that may be gone.
+            # Its own `close` flushes and aborts, and so would wait for a broker that may be gone.
             with suppress(KafkaException):
                 self._client.purge()
-                self._client.close()
+                self._client.poll(0)
             self._client = None
 
     def _queue(

@@ -20,6 +20,8 @@ from connectors.memory import MemoryCluster
 from connectors.memory.murmur2 import murmur2
 from connectors.messages import NO_TIMESTAMP
 
+SESSION_TIMEOUT = 15
+
 
 class Bench:
     """A broker, a topic of two partitions, and a group of the same name."""
@@ -330,6 +332,19 @@ def test_a_rebalance_moves_only_what_it_must_and_ends_the_generation(bench):
     assert old.consume(10, 0.3).batches == []
     old.start(moved[0], 0)
     assert values_of(bench.drain(old, moved[0])) == [b"moved"]
+
+
+def test_a_member_with_no_partitions_leaves_at_once(bench):
+    single = bench.name + "-single"
+    bench.broker.create_topic(single, 1)
+    owner = bench.own(bench.broker.consumer(bench.name, [single]))
+    bench.until(lambda: owner.consume(1, 0.05).rebalances)
+    with closing(bench.broker.consumer(bench.name, [single])) as spare:
+        bench.until(lambda: owner.consume(1, 0.05) and spare.consume(1, 0.05) and spare.membership().is_member)
+        spare.consume(1, 0.5)
+    left = bench.broker.clock.monotonic()
+    bench.until(lambda: owner.consume(1, 0.05) and len(bench.broker.group_members(bench.name)) == 1)
+    assert bench.broker.clock.monotonic() - left < SESSION_TIMEOUT / 2
 
 
 def test_the_broker_fences_nobody_who_sends_no_offsets_or_no_identity(bench):
