@@ -9,7 +9,9 @@ from detector.maths.elementary import exp, log
 KINDS = ("false_alarm_rate", "quantile", "value")
 LOOSEST_CALIBRATED_RATE = 1e-2  # a calibrated score need only be a bound from 2 up
 SHAPES = (-0.3, 0.75)  # of the generalised Pareto tail: from bounded to very heavy
-LONGEST_INCIDENT = 256  # scores in a row; after that they are the new normal
+LONGEST_INCIDENT = 2048  # anomalies; after that they are the new normal
+SECOND = 1.5  # the rank of the second highest score
+CALM = 8  # scores under the threshold that end an incident
 
 
 class Threshold(Component):
@@ -32,6 +34,7 @@ class Threshold(Component):
     fitted: float = learned()
     fitted_rate: float = learned()
     run: int = learned()
+    calm: int = learned()
     high: float = learned()
     """A score that about one in sixteen passes."""
     was_high: bool = learned()
@@ -70,9 +73,12 @@ class Threshold(Component):
         if self.is_fixed:
             return
         # An incident is one observation of the tail, however long it lasts.
-        self.run = self.run + 1 if self.fitted_rate == self.rate and score > self.fitted else 0
-        if 1 < self.run <= LONGEST_INCIDENT and self._beyond_sample():
-            return
+        if self.fitted_rate == self.rate and score > self.fitted:
+            self.run, self.calm = self.run + 1 if self.calm < CALM else 1, 0
+            if 1 < self.run <= LONGEST_INCIDENT and self._beyond_sample():
+                return
+        else:
+            self.calm += 1
         is_high = score > self.high and self.digest.size > 0
         self.high_scores += int(is_high) - self.high_scores * (1 / MEMORY)
         self.high_spells += int(is_high and not self.was_high) - self.high_spells * (1 / MEMORY)
@@ -98,10 +104,10 @@ class Threshold(Component):
         # High scores that come in spells are fewer observations. The fewer, the further out we go.
         evidence = max(start * (self.high_spells + 1) / (self.high_scores + 1), 3.0)
         reach = evidence * (exp(log(start / wanted) / evidence) - 1)
-        if digest.at_rank(start) == digest.at_rank(1.25 * start) or near <= 0 or far <= 0:
+        if digest.has_ties(4 * start) or near <= 0 or far <= 0:
             # Ties hide the shape. Take the widest scale in sight.
             scale = max(near, far, digest.tail_scale(2.0, digest.total / 2))
-            return max(digest.at_rank(wanted), digest.at_rank(start) + scale * reach)
+            return max(digest.at_rank(max(wanted, SECOND)), digest.at_rank(start) + scale * reach)
         # In log rank the two stretches' middles are 1.65 apart, and the far one's is 0.8 beyond the start.
         standard_error = 0.7 / math.sqrt(evidence)
         shape = min(max(log(far / near) / 1.65, SHAPES[0]) + 0.6 * standard_error, SHAPES[1])

@@ -86,6 +86,16 @@ class ScoreDigest(Component):
             middle += gap
         return float(means[self.size - 1])
 
+    def has_ties(self, last: float) -> bool:
+        """Equal scores make up a good part of those above this rank."""
+        rank, tied = self.weights[0], 0.0
+        for i in range(1, self.size):
+            if rank > last:
+                break
+            rank += self.weights[i]
+            tied += self.weights[i] if self.means[i] == self.means[i - 1] else 0.0
+        return bool(tied > last / 16)
+
     def tail_scale(self, first: float, last: float) -> float:
         """How far the score rises as the rank shrinks by a factor of e, between two ranks.
 

@@ -5,15 +5,15 @@ import math
 from detector.component import Component, Vector, learned, part, scratch
 from detector.maths.elementary import log
 from detector.model.auto.covariance import Covariance
-from detector.model.auto.neighbours import GROUPS, NEAR, Neighbours
+from detector.model.auto.neighbours import GROUPS, Neighbours
 from detector.model.auto.signals import LONG, Signals, clamp, persistence
 
 MEMORY = 16384
 PRIOR = 8  # events' worth of trust in the starting values
 REFIT = 64  # events between changes of units
 CLIP = 5.0  # mean deviations that an event can count for in a feature's centre and spread
-SPREAD_FLOOR = 1.0
 LARGEST_Z = 1e6
+CENTRAL = 0.3  # added to the squared Mahalanobis distance: the mean may lie between clusters
 
 # Smoothing removes noise from a time series, but gives way at once to a real change.
 MOST_FEATURE_SMOOTHING = 0.75
@@ -52,9 +52,11 @@ class Distance(Component):
     def prepare(self) -> None:
         self.covariance, self.neighbours = Covariance(), Neighbours()
 
-    def begin(self, j: int, centre: float, spread: float) -> None:
-        self.values[j] = self.centre[j] = self.origin[j] = centre
-        self.spread[j], self.inverse_unit[j] = spread, inverse_of(spread)
+    def begin(self, signals: Signals) -> None:
+        for j in range(self.n_features):
+            self.values[j] = self.centre[j] = self.origin[j] = signals.centre[j]
+            self.spread[j], self.inverse_unit[j] = signals.spread[j], inverse_of(signals.spread[j])
+            self.neighbours.begin(j)
         self.score_rate = 1.0
 
     def measure(self, x: Vector) -> None:
@@ -65,7 +67,7 @@ class Distance(Component):
             value = x[j] + (lag * self.smoothing[j] if abs(lag) * inverse_unit < FEATURE_BREAK else 0.0)
             self.new_values[j], z[j] = value, clamp((value - self.origin[j]) * inverse_unit, LARGEST_Z)
         self.covariance.measure(z)
-        squared = self.covariance.squared + NEAR
+        squared = self.covariance.squared + CENTRAL
         squared *= squared
         self.raw = log(self.neighbours.distance_product(z) * squared * squared) / (2 * GROUPS)
         self.result = self.raw + clamp((self.smoothed - self.raw) * (1 - self.score_rate), SCORE_BREAK)
@@ -80,7 +82,7 @@ class Distance(Component):
         for j in range(self.n_features):
             self.values[j] = self.new_values[j]
             # The second term lets a feature that has been flat, or nearly so, gain a spread.
-            deviation = clamp(self.values[j] - self.centre[j], CLIP * self.spread[j] + signals.spread[j] * SPREAD_FLOOR)
+            deviation = clamp(self.values[j] - self.centre[j], CLIP * self.spread[j] + signals.spread[j])
             self.centre[j] += deviation * rate
             self.spread[j] += (abs(deviation) - self.spread[j]) * rate
         self.covariance.learn(rate)

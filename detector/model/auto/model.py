@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from detector.component import Matrix, Model, Vector, derived, learned, part, scratch
+from detector.component import Model, Vector, derived, learned, part, scratch
 from detector.maths.random import seed_state
 from detector.model.auto.distance import Distance
+from detector.model.auto.neighbours import FIRST
 from detector.model.auto.ranges import BLOCK, Ranges
 from detector.model.auto.signals import DRIFT, JUMP, LEVEL, N_SIGNALS, Signals, clamp
 from detector.model.auto.tails import beyond_range, log10
 
-FIRST = 32  # events kept whole, to start from their median
 READY = 96
 LARGEST = 1e150  # so that squares stay finite
 
@@ -22,8 +22,8 @@ SURPRISES_AT_RANGE = (3.25, 3.25, 3.7, 3.25, 3.25, 3.25)
 SHARING = 1.4  # decades of surprise given up for each tenfold in features: 1, and a margin
 LEAST_DISCORD = 0.3  # so that unrelated features give a constant signal, which never alarms
 
-LEAST_SURPRISE = 2.6  # anything less is scored by its distance
-NEAR_RANGE = 0.92  # no signal below this share of its range has that surprise
+LEAST_SURPRISE = 2.8  # which scores 2; anything less is scored by its distance
+NEAR_RANGE = 0.93  # no signal below this share of its range has that surprise
 SURE = 4.0  # where the surprise is best calibrated. On either side, the score is more cautious than it
 FLAT_ENOUGH = 256  # events without a change, for the next change to score SURE
 
@@ -65,7 +65,6 @@ class Auto(Model):
     signals: Signals = part()
     ranges: Ranges = part()
     distance: Distance = part()
-    first: Matrix = learned("n_features", FIRST)
 
     event: Vector = scratch("n_features")
     surprises: Vector = scratch("n_features")
@@ -89,7 +88,7 @@ class Auto(Model):
         self._measure(x)
         surprise, distance = self.surprise, self.distance.result
         if surprise > max(self.echo, LEAST_SURPRISE):
-            return surprise - max((surprise - SURE) / 2, (SURE - surprise) / 4)
+            return surprise - max((surprise - SURE) / 2, (SURE - surprise) * 2 / 3)
         return 1 + distance / (1 + abs(distance))
 
     def learn(self, x: Vector) -> None:
@@ -148,12 +147,14 @@ class Auto(Model):
             self.surprises[j] = max(self.surprises[j], surprise)
 
     def _keep_first(self) -> None:
+        first = self.distance.neighbours.first
         for j in range(self.n_features):
-            self.first[j, self.count - 1] = self.event[j]
+            first[j, self.count - 1] = self.event[j]
             if self.count == FIRST:
-                self.ranges.reach[0, j] = self.ranges.reach[1, j] = self.signals.begin(j, self.first[j])
-                self.distance.begin(j, self.signals.centre[j], self.signals.spread[j])
-        self.ranges.settle()
+                self.ranges.reach[0, j] = self.ranges.reach[1, j] = self.signals.begin(j, first[j])
+        if self.count == FIRST:
+            self.distance.begin(self.signals)
+            self.ranges.settle()
 
     def _end_block(self) -> None:
         n, ranges = self.n_features, self.ranges

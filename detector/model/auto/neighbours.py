@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from detector.component import Component, IntVector, Matrix32, Vector, Vector32, learned, scratch
+from detector.component import Component, IntVector, Matrix, Matrix32, Vector, Vector32, learned, scratch
 from detector.maths.random import below
 
+FIRST = 32
 POINTS = 128
 GROUPS = 8
 MEMORY = 16384  # events that the sample spans
@@ -20,9 +21,16 @@ class Neighbours(Component):
     random: IntVector = learned(1)
     candidate: int = learned()
     points: Matrix32 = learned("n_features", POINTS)
+    first: Matrix = learned("n_features", FIRST, over="points")
+    """The stream's first events, which set the units of the points."""
     waiting: Matrix32 = learned(WAITING, "n_features")
 
     distances: Vector32 = scratch(POINTS)
+
+    def begin(self, j: int) -> None:
+        """Put a feature's points, which take the place of `first`, at its centre."""
+        for i in range(POINTS):
+            self.points[j, i] = 0.0
 
     def distance_product(self, z: Vector) -> float:
         """The product over the groups of the least mean absolute difference."""

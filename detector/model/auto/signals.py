@@ -17,6 +17,7 @@ FAST = 4
 
 CLIP = 2.0  # times the feature's range: the most that one event can move the averages
 AT_REST = 0.02
+NEARLY_GAUSSIAN = 0.2
 TINY = 1e-300
 
 
@@ -96,6 +97,11 @@ class Signals(Component):
             out[DRIFT * n + j] = clamp(drift + (deviation - drift) * slow_rate, abs(deviation) / 2)
             out[RESTLESSNESS * n + j] = restlessness + (step_size - restlessness) / RECENT - self.usual_restlessness[j]
             out[SWING * n + j] = fast + (side - fast) / FAST - (medium + (side - medium) / MEDIUM)
+        if slow_rate > 1 / SLOW:
+            # Noise in the average of fewer events is known for plain noise. Taking it out keeps DRIFT's range tight.
+            for j in range(n):
+                plain = self.gaussianity(j) * (1 - self.persistence(j))
+                out[DRIFT * n + j] /= math.sqrt(1 + plain * (slow_rate * SLOW - 1))
 
     def learn(self, count: int) -> None:
         """Learn the event last measured."""
@@ -123,6 +129,7 @@ class Signals(Component):
     def confine(self, j: int, lowest: float, highest: float) -> None:
         """Forget whatever lies outside these bounds."""
         width = highest - lowest
+        self.age[j] = 0.0
         self.centre[j] = self.slow[j] = min(max(self.slow[j], lowest), highest)
         self.recent[j] = min(max(self.recent[j], lowest), highest)
         self.previous[j] = min(max(self.previous[j], lowest), highest)
@@ -137,6 +144,10 @@ class Signals(Component):
     def tail_excess(self, j: int) -> float:
         """0 for Gaussian values, and about 0.5 for Student's t with 3 degrees of freedom."""
         return float(self.variance[j] / (self.spread[j] * self.spread[j] * math.pi / 2 + TINY) - 1)
+
+    def gaussianity(self, j: int) -> float:
+        """1 for tails no heavier than Gaussian, down to 0 for clearly heavier ones."""
+        return min(max(1 - self.tail_excess(j) / NEARLY_GAUSSIAN, 0.0), 1.0)
 
     def expected(self, j: int) -> float:
         """The recent average for a time series, the long one for independent events."""

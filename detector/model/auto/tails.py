@@ -12,7 +12,7 @@ from detector.model.auto.signals import DRIFT, JUMP, N_SIGNALS, Signals
 
 LN10 = 2.302585092994046
 
-GAUSSIAN = 0.045
+GAUSSIAN = 0.042
 GAUSSIAN_SERIES = 0.07  # its excursions last, so each costs more false alarms
 HEAVY = 0.25
 INSIDE = 0.03  # within the range, surprise fades quickly
@@ -20,13 +20,16 @@ GAUSSIAN_REACH = 5.0  # a range of this many mean sizes, or fewer, is taken for 
 PER_TAIL_EXCESS = 0.75
 DRIFT_SHARE = 0.4  # of the values' heaviness, which their average inherits
 
+# On Gaussian values, a range 5% wider gives a third of the false alarms, which is worth having.
+QUIET = 0.5
+
 # A young feature has not shown its tail. These are divided by its age.
 YOUNG_VALUE = 40
 YOUNG_SERIES = 64  # added for a feature that moves slowly
 YOUNG_AVERAGE = 160
 YOUNGEST = 64
 AVERAGES_START = 192
-MATURE = 640
+MATURE = 512
 
 
 def log10(x: float) -> float:
@@ -53,4 +56,5 @@ def beyond_range(ranges: Ranges, signals: Signals, signal: int, count: int) -> f
     # A signal with two tails has twice the chances, and so has a young one many more.
     sides = (ranges.reach[0, signal] + ranges.reach[1, signal]) / widest
     youth = max(MATURE / age, 1.0)
-    return log10(ratio) / (heaviness if ratio > 1 else INSIDE) - log10(sides * youth * youth)
+    quiet = QUIET * signals.gaussianity(j)
+    return log10(ratio) / (heaviness if ratio > 1 else INSIDE) - log10(sides * youth * youth) - quiet
