@@ -120,7 +120,7 @@ def test_a_pod_s_life(secured, deployment, pods):
 
     with pod.running():
         eventually(lambda: pod.passes("startup"))
-        eventually(lambda: pod.passes("readiness"))
+        eventually(lambda: pod.passes("readiness"), timeout=600)  # Its compile cache starts empty.
         deployment.feed(*traffic.take(1000))
         eventually(lambda: pod.passes("liveness") and deployment.progress() == [1000])
 

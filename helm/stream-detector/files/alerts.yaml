@@ -10,7 +10,7 @@ groups:
           summary: No worker answers scrapes, so no other alert can fire.
           runbook_url: docs/runbook.md#detectordown
 
-      # A worker that is cut off cannot see the backlog, but it soon gives its partitions up.
+      # Without a partition a worker sees no backlog, so the alerts on lag stay silent.
       - alert: DetectorHasNoPartitions
         expr: |
           count by (namespace, job) (detector_build_info{job="stream-detector"})
