@@ -1,6 +1,6 @@
 """Faults of every kind, under load, on three Apache Kafka brokers with replication 3.
 
-    python -m benchmarks.chaos [--faults N] [--rate EVENTS_PER_SECOND] [--seed N]
+    python -m benchmarks.chaos [--faults N] [--rate EVENTS_PER_SECOND] [--seed N] [--minutes N]
 
 Faults of workers and of the cluster run on two tracks, so they overlap. On each track a fault waits until every
 partition has committed again since the last. Exits 1 unless all output equals an undisturbed run's.
@@ -44,8 +44,8 @@ class Chaos:
         self.exits = 0
         self.over = threading.Event()
 
-    def run(self, count):
-        """Inject at least `count` faults, and every kind at least once."""
+    def run(self, count, minutes):
+        """Inject at least `count` faults, and the first few of each track, unless the time runs out."""
         on_workers = [
             self.kill_worker,
             self.add_worker,
@@ -54,8 +54,10 @@ class Chaos:
             self.kill_worker,
             self.stop_worker_past_its_time_outs,
             self.remove_worker,
+            self.stop_worker_past_its_time_outs,
             self.kill_worker,
             self.remove_worker,
+            self.stop_worker_past_its_time_outs,
         ]
         on_cluster = [
             self.cut_one_link,
@@ -63,7 +65,10 @@ class Chaos:
             self.cut_all_links,
             self.kill_transaction_coordinator,
             self.cut_one_link,
+            self.cut_all_links,
+            self.cut_one_link,
             self.kill_any_broker,
+            self.cut_one_link,
         ]
         with ThreadPoolExecutor() as pool:
             tracks = [
@@ -71,7 +76,7 @@ class Chaos:
                 pool.submit(self.inject, on_cluster, 4, count, lambda: None),
             ]
             try:
-                wait(tracks, return_when=FIRST_EXCEPTION)
+                wait(tracks, minutes and 60 * minutes, return_when=FIRST_EXCEPTION)
             finally:
                 self.over.set()
             for track in tracks:
@@ -191,7 +196,7 @@ class Chaos:
         return wait_for(in_sync, "all replicas to be in sync")
 
 
-def run(kafka, faults, rate, seed):
+def run(kafka, faults, rate, seed, minutes=None):
     started = time.monotonic()
     through_links = {**QUICK_FAILOVER, "bootstrap.servers": kafka.servers["CUTTABLE"]}
     # Three brokers on two cores cannot replicate ten transactions a second for each of three workers.
@@ -201,7 +206,7 @@ def run(kafka, faults, rate, seed):
         deployment.run_to_end()
         chaos = Chaos(kafka, deployment, seed)
         with steady_load(deployment, Traffic(60, bad=0.01, seed=seed), rate):
-            chaos.run(faults)
+            chaos.run(faults, minutes)
         wait_for(lambda: chaos.revive_workers() or deployment.progress() == deployment.ends(), "the end of the input")
         for worker in chaos.workers.values():
             worker.kill()
@@ -216,18 +221,20 @@ def run(kafka, faults, rate, seed):
             "Minutes": f"{(time.monotonic() - started) / 60:.1f}",
         }
     )
+    report.errors["Faults that there was no time for"] = max(faults - chaos.faults.total(), 0)
     return report
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=200)
-    parser.add_argument("--rate", type=int, default=500)
+    parser.add_argument("--rate", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--minutes", type=float, help="stop injecting faults after this long")
     arguments = parser.parse_args()
     exit_on_sigterm()
     with LocalKafka(**CLUSTER) as kafka:
-        report = run(kafka, arguments.faults, arguments.rate, arguments.seed)
+        report = run(kafka, arguments.faults, arguments.rate, arguments.seed, arguments.minutes)
     report.print_and_exit()
 
 

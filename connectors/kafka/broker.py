@@ -6,6 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
+import confluent_kafka
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
     IsolationLevel,
@@ -38,7 +39,8 @@ class KafkaBroker:
     def __init__(self, properties: Properties) -> None:
         self._properties = properties
         self._diagnosis = Diagnosis(properties)
-        self._admin: Any = self._diagnosis.create(AdminClient, for_admin(properties))
+        self._admin = self._connect()
+        self._askers: dict[str, Any] = {}
         self.max_message_bytes = int(properties.get("message.max.bytes", 1_000_000)) - _MESSAGE_OVERHEAD
 
     def consumer(self, group: str, topics: Sequence[str]) -> Consumer:
@@ -106,16 +108,25 @@ class KafkaBroker:
     def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Offset | None]:
         if not partitions:
             return {}
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in partitions])
-        future = self._ask(self._admin.list_consumer_group_offsets, request, require_stable=True)
-        places = self._await_offsets(future, f"read the offsets of group {group}", group, "Describe")
+        # A consumer follows the coordinator from broker to broker. The admin client can hang or crash on the way.
+        if group not in self._askers:
+            self._askers[group] = self._diagnosis.create(confluent_kafka.Consumer, for_reader(self._properties, group))
+        asker, action = self._askers[group], f"read the offsets of group {group}"
+        with self._diagnosis.doing(action, group=f"Describe on group {group}"):
+            try:
+                places = asker.committed([TopicPartition(*partition) for partition in partitions], CALL_TIMEOUT)
+            finally:
+                asker.consume(100, 0)
+        self._check_places(places, action, group, "Describe")
         return {_partition(at): Offset(at.offset, at.metadata or "") if at.offset >= 0 else None for at in places}
 
     def set_offsets(self, group: str, offsets: Mapping[Partition, Offset]) -> None:
         if offsets:
             places = [TopicPartition(*partition, *offset) for partition, offset in offsets.items()]
             future = self._ask(self._admin.alter_consumer_group_offsets, ConsumerGroupTopicPartitions(group, places))
-            self._await_offsets(future, f"set the offsets of group {group}", group, "Read")
+            action = f"set the offsets of group {group}"
+            answer = self._await(future, action, group=f"Read on group {group}")
+            self._check_places(answer.topic_partitions, action, group, "Read")
 
     def group_members(self, group: str) -> list[str]:
         future = self._ask(self._admin.describe_consumer_groups, group)
@@ -129,6 +140,11 @@ class KafkaBroker:
 
     def close(self) -> None:
         self._admin = None
+        while self._askers:
+            self._askers.popitem()[1].close()
+
+    def _connect(self) -> Any:
+        return self._diagnosis.create(AdminClient, for_admin(self._properties))
 
     def _list_offsets(self, specs: Mapping[Partition, object], stable: bool = False) -> dict[Partition, int]:
         request = {TopicPartition(*partition): spec for partition, spec in specs.items()}
@@ -177,24 +193,25 @@ class KafkaBroker:
 
     def _await(self, future: Future[Any], action: str, harmless: int | None = None, **permissions: str) -> Any:
         """The answer, or None after the harmless error."""
+        # Only the client that was asked reports on its connections, and it must outlive its request.
+        admin = self._admin
         with self._diagnosis.doing(action, **permissions):
-            self._admin.poll(0)
+            admin.poll(0)
             while not wait([future], _POLL_INTERVAL).done:
-                self._admin.poll(0)
+                admin.poll(0)
                 self._diagnosis.check_credentials()
             error = future.exception()
-            if isinstance(error, KafkaException) and error.args[0].code() == harmless:
-                return None
-            return future.result()
+            code = error.args[0].code() if isinstance(error, KafkaException) else KafkaError.NO_ERROR
+            if code == KafkaError._TIMED_OUT:
+                # librdkafka can go on asking a coordinator that has left the cluster, for as long as it is asked to.
+                self._admin = self._connect()
+            return None if code == harmless else future.result()
 
-    def _await_offsets(self, future: Future[Any], action: str, group: str, operation: str) -> Iterable[TopicPartition]:
-        on_group = f"{operation} on group {group}"
-        places: list[TopicPartition] = self._await(future, action, group=on_group).topic_partitions
+    def _check_places(self, places: Iterable[TopicPartition], action: str, group: str, operation: str) -> None:
         for place in places:
             if place.error:
-                on_topic = f"{operation} on topic {place.topic}"
+                on_group, on_topic = f"{operation} on group {group}", f"{operation} on topic {place.topic}"
                 raise self._diagnosis.classify(place.error, action, group=on_group, topic=on_topic)
-        return places
 
 
 def _partition(place: TopicPartition) -> Partition:

@@ -1,11 +1,11 @@
-"""Worker processes on Apache Kafka. The benchmarks of the same names run the first three at full size."""
+"""Worker processes on Apache Kafka. The benchmarks of the same names run the first two at full size."""
 
 import itertools
 
 import msgspec
 import pytest
 
-from benchmarks import agreement, chaos, kills
+from benchmarks import agreement, kills
 from tests.support.deployment import Deployment, wait_for
 from tests.support.traffic import FEATURES, Traffic
 
@@ -24,13 +24,6 @@ def test_kills_change_no_record(kafka):
     assert report.passed, report
     assert report.figures["Dead letters"] > 1000
     assert report.figures["Incident records"] > 0
-
-
-def test_chaos_on_three_brokers_changes_no_record(own_kafka):
-    with own_kafka(**chaos.CLUSTER) as kafka:
-        report = chaos.run(kafka, faults=0, rate=300, seed=0)
-    assert report.passed, report
-    assert report.figures["Records"] > 3000
 
 
 def test_every_svm_solver_survives_a_kill_in_every_phase(kafka):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 import uuid
@@ -37,7 +38,7 @@ def wait_for(condition, what, patience=PATIENCE):
         with suppress(RetriableError, UnknownTopicError):
             if result := condition():
                 return result
-        time.sleep(0.05)
+        time.sleep(0.1)
     raise TimeoutError(f"waited {patience} s for {what}")
 
 
@@ -165,6 +166,7 @@ class Deployment:
         self.workers = []
         self.broker = KafkaBroker({"bootstrap.servers": bootstrap_servers})
         wait_for(lambda: self.broker.create_topic(self.topic, partitions) is None, "the input topic")
+        self._asking = threading.Lock()
         self._feeder = None
         self._undelivered = []
         self._directory = tempfile.TemporaryDirectory(prefix="detector-")
@@ -220,7 +222,8 @@ class Deployment:
 
     def progress(self):
         """The committed offset of each input partition."""
-        offsets = wait_for(lambda: self.broker.committed(self.name, self.partitions), "the group's offsets")
+        with self._asking:
+            offsets = wait_for(lambda: self.broker.committed(self.name, self.partitions), "the group's offsets")
         return [offsets[partition].offset if offsets[partition] else 0 for partition in self.partitions]
 
     def ends(self):

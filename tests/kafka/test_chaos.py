@@ -1,0 +1,45 @@
+"""Three brokers, and faults of the cluster itself."""
+
+import threading
+
+import pytest
+
+from benchmarks import chaos
+from connectors.interface import Membership
+from connectors.kafka import KafkaBroker
+from tests.support.deployment import wait_for
+
+pytestmark = pytest.mark.kafka
+
+
+@pytest.fixture(scope="module")
+def cluster(own_kafka):
+    with own_kafka(**chaos.CLUSTER) as kafka:
+        yield kafka
+
+
+def test_a_producer_closes_in_the_middle_of_a_transaction_with_no_broker_in_reach(cluster, unique):
+    broker = KafkaBroker({"bootstrap.servers": cluster.servers["CUTTABLE"]})
+    wait_for(lambda: broker.create_topic(unique, 1) is None, "the topic")
+    producer = broker.producer(unique)
+    wait_for(lambda: producer.initialize() is None, "the producer")
+    producer.begin()
+    producer.produce(unique, [None], [b"acknowledged"])
+    wait_for(lambda: producer.send_offsets({}, Membership(unique)) is None, "the flush")
+    closing = threading.Thread(target=producer.close, daemon=True)
+    try:
+        for link in cluster.links:
+            link.cut()
+        producer.produce(unique, [None], [b"in flight"])
+        closing.start()
+        closing.join(10)
+        assert not closing.is_alive()
+    finally:
+        for link in cluster.links:
+            link.mend()
+
+
+def test_chaos_changes_no_record(cluster):
+    report = chaos.run(cluster, faults=0, rate=300, seed=0)
+    assert report.passed, report
+    assert report.figures["Records"] > 3000
