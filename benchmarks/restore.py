@@ -93,7 +93,7 @@ def memory(name):
 
 
 def measure(streams, events_each, flood=0):
-    site = Site(**{"streams": {"idle_ttl": "200s"}} if flood else {})
+    site = Site(**{"streams": {"idle_ttl": "5s"}} if flood else {})
 
     def regular(number):
         return b"host-%d" % (number % streams)
@@ -101,13 +101,13 @@ def measure(streams, events_each, flood=0):
     site.learn(streams * events_each, regular)
     if flood:
         site.learn(flood * 10 // 9, lambda number: b"once-%d" % number if number % 10 else regular(number // 10))
-        site.learn(230 * BATCH, regular)
+        site.learn(30 * BATCH, regular)
     return site.best_restore()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flood", action="store_true", help="add the case of a million one-off keys (takes 5 GB)")
+    parser.add_argument("--flood", action="store_true", help="add the case of a million one-off keys (takes 2 GB)")
     parser.add_argument("--measure", type=int, nargs="+", help="one case, as JSON: STREAMS EVENTS_EACH [FLOOD]")
     arguments = parser.parse_args()
     if arguments.measure:

@@ -57,7 +57,7 @@ def test_an_expired_stream_resolves_its_incident_and_starts_again():
 
 
 def test_after_a_flood_of_one_off_keys_memory_and_log_are_back_to_normal():
-    """`python -m benchmarks.restore` does the same with a million."""
+    """`python -m benchmarks.restore --flood` does the same with a million."""
     site = Site(configure({"streams": {"idle_ttl": "500s"}}, state={"history": "1s"}))
 
     def go_on_steadily():
