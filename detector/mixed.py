@@ -87,18 +87,19 @@ class MixedRunner:
         return Outcome(tuple(result), np.array(list(result.values()), np.float64).data)
 
     def many(self, task: int, rows: Any, timestamps: Any) -> tuple[tuple[str, ...], Matrix]:
-        names, values = read_table(rows)
-        names = names or self._names or positional_names(values.shape[1])
+        table = read_table(rows)
+        values = table.values
+        names = table.names or self._names or positional_names(values.shape[1])
         if len(values) and len(names) != values.shape[1]:
             raise ValueError(f"expected {len(names)} columns, not {values.shape[1]}")
-        times = [None] * len(values) if timestamps is None else list(timestamps)
         results: list[Vector] = []
         result_names: tuple[str, ...] = ("score",) if is_model(self.steps[-1]) else ()
-        for number, (row, timestamp) in enumerate(zip(values, times, strict=True)):
+        for number, (row, timestamp) in enumerate(zip(values, table.times(timestamps), strict=True)):
             try:
                 result_names, result = self.one(task, dict(zip(names, row.tolist(), strict=True)), timestamp)
             except ValueError as error:
                 raise ValueError(f"row {number}: {error}") from error
             if task != ONLY_LEARN:
                 results.append(result)
+        table.raise_refusal()
         return result_names, np.array(results, np.float64).reshape(len(results), len(result_names))

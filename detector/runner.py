@@ -13,8 +13,8 @@ from detector.engine.chain import ONLY_EVALUATE, ONLY_LEARN, Chain
 from detector.engine.execution import Instance, caches_of_entry_points
 from detector.engine.operations import BAD_INPUT, DONE, about_feature
 from detector.engine.wiring import Wiring
-from detector.fields import Matrix
-from detector.tables import epoch_milliseconds, number_or_nan, positional_names, read_table
+from detector.fields import Matrix, Vector
+from detector.tables import epoch_milliseconds, number_or_nan, positional_names, read_table, require_event
 
 if TYPE_CHECKING:
     from detector.component import Step
@@ -55,7 +55,7 @@ class Runner:
 
     def __init__(self, steps: Sequence["Step"]) -> None:
         self.steps = tuple(steps)
-        self.needs_time = next((step for step in steps if step.needs_time), None)
+        self.if_untimed = next((f"{s.label} needs each event's timestamp" for s in steps if s.needs_time), None)
         self._routes: dict[tuple[str, ...], Route] = {}
         self._last: Route | None = None
         caches_of_entry_points.add(self)
@@ -73,19 +73,15 @@ class Runner:
             self._last = self._routes[names] = route
         return route
 
-    def _times(self, timestamps: Any) -> Any:
-        if timestamps is not None:
-            return epoch_milliseconds(timestamps)
-        if self.needs_time:
-            raise ValueError(f"{self.needs_time.label} needs each event's timestamp")
-        return math.nan
-
     def one(self, task: int, x: Mapping[str, float], timestamp: Any) -> Route:
         """Run an event. Its result is in the route that is returned."""
         names, route = tuple(x), self._last
         if route is None or route.names != names:
+            require_event(x)
             route = self._route(names, task)
-        time = math.nan if timestamp is None and not self.needs_time else float(self._times(timestamp))
+        time = math.nan if timestamp is None else float(epoch_milliseconds(timestamp))
+        if self.if_untimed and not math.isfinite(time):
+            raise ValueError(self.if_untimed)
         try:
             route.pack(time, *x.values())
         except (struct.error, OverflowError):
@@ -109,13 +105,19 @@ class Runner:
         return expected
 
     def many(self, task: int, rows: Any, timestamps: Any) -> tuple[tuple[str, ...], Matrix]:
-        names, values = read_table(rows)
+        table = read_table(rows)
+        times = table.times(timestamps)
+        if self.if_untimed and len(untimed := np.flatnonzero(~np.isfinite(times))):
+            table = table._replace(values=table.values[: untimed[0]], refusal=self.if_untimed)
+        outcome = self._run_rows(task, table.names, table.values, times)
+        table.raise_refusal()
+        return outcome
+
+    def _run_rows(
+        self, task: int, names: tuple[str, ...] | None, values: Matrix, times: Vector
+    ) -> tuple[tuple[str, ...], Matrix]:
         if not len(values):
             return ("score",) if self.steps[-1].is_model else (), np.empty((0, int(self.steps[-1].is_model)))
-        times = np.asarray(self._times(timestamps), np.float64)
-        if times.ndim and times.shape != (len(values),):
-            raise ValueError(f"{len(values)} rows came with {len(times)} timestamps")
-        times = np.broadcast_to(times, len(values))
         try:
             route = self._route(names or self.column_names(values.shape[1]), task)
         except ValueError as error:

@@ -1,13 +1,13 @@
 """Arrays and data frames in and out of the `*_many` calls, with no dependency on a frame library."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from detector.fields import Matrix
+from detector.fields import Matrix, Vector
 
 
 class Table(NamedTuple):
@@ -15,6 +15,29 @@ class Table(NamedTuple):
     """None if the columns are positional."""
     values: Matrix
     """NaN wherever a value is not a number."""
+    refusal: str | None = None
+    """Why the row after the last of `values` cannot be taken, if there is one."""
+
+    def times(self, timestamps: Any) -> Vector:
+        """Epoch milliseconds for each row of `values`, from one timestamp or a row's each. NaN for none."""
+        times, count = np.asarray(epoch_milliseconds(timestamps), np.float64), len(self.values)
+        if times.ndim and self.refusal:
+            times = times[:count]
+        if times.ndim and times.shape != (count,):
+            raise ValueError(f"{count} rows came with {len(times)} timestamps")
+        return np.broadcast_to(times, count)
+
+    def raise_refusal(self) -> None:
+        if self.refusal:
+            raise ValueError(f"row {len(self.values)}: {self.refusal}")
+
+
+def require_event(x: Any) -> None:
+    if not hasattr(x, "items") or not callable(getattr(x, "values", None)):
+        raise TypeError(
+            f"an event is a mapping from name to number, not a {type(x).__name__}: "
+            "pass a dict, or give rows to a *_many call"
+        )
 
 
 def number_or_nan(value: Any) -> float:
@@ -26,15 +49,26 @@ def number_or_nan(value: Any) -> float:
     return number
 
 
-def _columns_of(events: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    names = dict.fromkeys(name for event in events for name in event)
-    return {name: [event.get(name) for event in events] for name in names}
+def _read_events(events: Sequence[Mapping[str, Any]]) -> Table:
+    """The events up to the first whose features are not those of the first."""
+    names = events[0].keys()
+    end = next((i for i, event in enumerate(events) if event.keys() != names), len(events))
+    table = read_table({name: [event[name] for event in events[:end]] for name in names})
+    if end == len(events):
+        return table
+    odd = next(name for name in [*names, *events[end]] if (name in names) != (name in events[end]))
+    fault = "missing" if odd in names else "unexpected"
+    return table._replace(refusal=f'{fault} feature "{odd}": every row needs the features of row 0')
 
 
 def read_table(rows: Any) -> Table:
-    """An array, a frame, a mapping of columns, or a list of events."""
+    """An array, a frame, a mapping of columns, or events."""
+    if isinstance(rows, Iterator):
+        rows = list(rows)
+    if isinstance(rows, np.ma.MaskedArray):
+        rows = np.where(rows.mask, np.nan, rows.data)
     if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
-        rows = _columns_of(rows)
+        return _read_events(rows)
     labels = list(rows) if isinstance(rows, Mapping) else list(getattr(rows, "columns", ()))
     values = np.asarray(list(rows.values()) if isinstance(rows, Mapping) else rows)
     if values.dtype.kind not in "fiub":
@@ -56,13 +90,19 @@ def positional_names(count: int) -> tuple[str, ...]:
 
 
 def epoch_milliseconds(timestamps: Any) -> Any:
-    """Numbers are taken as they are. Datetimes without a zone are UTC."""
+    """Numbers are taken as they are. Datetimes without a zone are UTC. None and NaT give NaN."""
+    if timestamps is None:
+        return np.nan
     if isinstance(timestamps, datetime):
+        if timestamps != timestamps:
+            return np.nan
         aware = timestamps if timestamps.tzinfo else timestamps.replace(tzinfo=UTC)
         return round(aware.timestamp() * 1000)
     values = np.asarray(timestamps)
     if values.dtype.kind == "M":
-        return (values - np.datetime64(0, "ms")) // np.timedelta64(1, "ms")
+        return np.where(np.isnat(values), np.nan, values.astype("datetime64[ms]").astype(np.int64))
+    if values.dtype.kind in "US":
+        raise ValueError("a timestamp is a datetime or epoch milliseconds, not text")
     return [epoch_milliseconds(each) for each in values] if values.dtype.kind == "O" and values.ndim else values
 
 

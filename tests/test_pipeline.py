@@ -14,7 +14,7 @@ from detector.component import Model
 from detector.model import OnlineIsolationForest
 from detector.pipeline import Pipeline
 from detector.snapshot import steps_from
-from detector.transform import IncrementalPCA, MinMaxScaler, StandardScaler
+from detector.transform import IncrementalPCA, MinMaxScaler, RollingRobustScaler, StandardScaler
 
 ROWS = np.random.default_rng(0).normal(size=(300, 12))
 
@@ -216,3 +216,50 @@ def test_a_river_object_may_come_first():
 def test_importing_the_library_loads_no_kafka_client_and_no_compiler():
     code = "import sys, detector.model, detector.transform; print({'confluent_kafka', 'numba'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+class Plain:
+    def learn_one(self, x):
+        pass
+
+    def transform_one(self, x):
+        return x
+
+
+@pytest.mark.parametrize("first", [StandardScaler, Plain])
+@pytest.mark.parametrize(
+    "timestamps",
+    [
+        pd.to_datetime(["2027-01-01", None, "2027-01-02"]),
+        pd.to_datetime(["2027-01-01", None, "2027-01-02"], utc=True),
+        [datetime(2027, 1, 1), None, datetime(2027, 1, 2)],
+        [1, math.nan, 2],
+    ],
+)
+def test_a_missing_timestamp_stops_at_its_row(first, timestamps):
+    counter = RollingRobustScaler()
+    with pytest.raises(ValueError, match="row 1: Clock needs each event's timestamp"):
+        Pipeline(first(), counter, Clock()).learn_many({"x": [1, 2, 3]}, timestamps)
+    assert counter.sample_counts == {"x": 1}
+
+
+@pytest.mark.parametrize("first", [StandardScaler, Plain])
+@pytest.mark.parametrize(
+    ("odd", "fault"), [({"x": 1, "y": 2, "z": 3}, 'unexpected feature "z"'), ({"x": 1}, 'missing feature "y"')]
+)
+def test_a_list_of_events_stops_at_the_one_with_other_features(first, odd, fault):
+    counter, events = RollingRobustScaler(), [{"x": 1, "y": 2}, {"y": 3, "x": 4}, odd, {"x": 1, "y": 2}]
+    with pytest.raises(ValueError, match=f"row 2: {fault}"):
+        Pipeline(first(), counter).learn_many(iter(events), [1, 2, 3, 4])
+    assert counter.sample_counts == {"x": 2, "y": 2}
+
+
+def test_a_masked_value_is_rejected():
+    with pytest.raises(ValueError, match=r"row 1: .* not a finite number"):
+        StandardScaler().learn_many(np.ma.masked_equal([[1], [-999]], -999))
+
+
+@pytest.mark.parametrize("event", [[1.0, 2.0], np.ones(2), pd.Series({"x": 1.0})])
+def test_an_event_must_be_a_mapping(event):
+    with pytest.raises(TypeError, match="an event is a mapping"):
+        StandardScaler().learn_one(event)

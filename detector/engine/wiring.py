@@ -29,7 +29,8 @@ def _layout_for(step: "Step", names: Sequence[str], may_widen: bool) -> Layout:
     extra = [name for name in names if name not in known_set]
     if step.open_schema:
         if extra and not may_widen:
-            raise ValueError(f"{label}: feature {quoted(extra)} was never learned")
+            subject = f"features {quoted(extra)} were" if extra[1:] else f"feature {quoted(extra)} was"
+            raise ValueError(f"{label}: {subject} never learned")
         return Layout(step, sorted([*known, *extra])) if extra or layout is None else layout
     missing = [name for name in known if name not in given]
     if missing or extra:

@@ -79,8 +79,8 @@ class RollingRobustScaler(Transformer):
         """Keep the present calibration. Learning still rejects bad values and unseen features."""
         if not self.is_ready:
             raise ValueError(
-                f"RollingRobustScaler cannot freeze before every feature has {self.min_samples} values "
-                f"(it has {self.sample_counts}): learn more events first"
+                f"RollingRobustScaler cannot freeze before it is ready (min_samples is {self.min_samples}, "
+                f"and sample_counts {self.sample_counts}): learn more events first"
             )
         self.frozen = 1
 
