@@ -17,13 +17,14 @@ def backtest(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots here.")] = None,
     streams: Annotated[int, typer.Option(min=1, help="How many of the noisiest streams to plot.")] = 20,
     key: files.Key = None,
+    topic: files.Topic = None,
     dead_letters: files.DeadLetters = None,
     format_: files.FormatOption = None,
     encoding: files.Encoding = None,
     decimal: files.Decimal = None,
     date_order: files.Dates = None,
 ) -> None:
-    """Try a config on past events: incidents, accuracy, memory and plots."""
+    """Try a config on past events, with a summary and plots."""
     from detector.offline.backtest.page import render
     from detector.offline.backtest.recording import Recording
     from detector.offline.backtest.summary import summarise
@@ -33,7 +34,7 @@ def backtest(
 
     files.keep_apart([config, Path(file)], [dead_letters, report])
     with files.file_errors():
-        session = Session(config, file, FileOptions(format_, encoding, decimal, date_order), key, label)
+        session = Session(config, file, FileOptions(format_, encoding, decimal, date_order), key, label, topic)
         recording = Recording(session, label)
         run(session, recording.add, dead_letters, show_progress=sys.stderr.isatty())
         summaries = [summarise(history, streams) for history in recording.histories()]

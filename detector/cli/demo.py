@@ -12,7 +12,7 @@ def demo(
         typer.Option(metavar="ADDR", help="Use this Kafka cluster. The demo makes its own topics, and deletes them."),
     ] = None,
 ) -> None:
-    """Watch the worker find faults in a generated fleet, crash, and recover."""
+    """Watch the worker find faults, crash, and recover."""
     from detector.demo.screen import open_screen
     from detector.demo.story import Plan, run_demo
 

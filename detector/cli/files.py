@@ -19,15 +19,26 @@ def _existing(path: str) -> str:
     return path
 
 
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, UnicodeError):
+        raise typer.BadParameter(f"{name} is not a text encoding, as cp1252 and utf-16 are") from None
+    return name
+
+
 Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 Events = Annotated[
     str,
     typer.Argument(metavar="FILE", callback=_existing, help="JSON Lines, CSV or line protocol; gzip too; - is stdin."),
 ]
 Key = Annotated[str | None, typer.Option(metavar="FIELD", help="The field that stands for the Kafka key.")]
+Topic = Annotated[str | None, typer.Option(metavar="NAME", help="What `$topic` reads.")]
 DeadLetters = Annotated[Path | None, typer.Option(metavar="FILE", help="Write rejected events here, as JSON Lines.")]
 FormatOption = Annotated[Format | None, typer.Option("--format", help="Default: what the first lines look like.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding. Default: UTF-8.")]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", callback=_known_encoding, help="The file's encoding. Default: UTF-8.")
+]
 Decimal = Annotated[DecimalMark | None, typer.Option(help="A CSV's decimal mark, if its numbers leave that open.")]
 Dates = Annotated[DateOrder | None, typer.Option(help="How to read a CSV's 01/02/2024, if its dates leave that open.")]
 

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,20 @@ COMMANDS: list[str] = [
 ]
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"stream-detector {version('stream-detector')}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    set_up_logging()
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Per-key anomaly detection on Kafka, exactly once.",
@@ -33,7 +48,7 @@ def build_app() -> typer.Typer:
         # Rich tracebacks print local variables, which can hold secrets.
         pretty_exceptions_enable=False,
     )
-    app.callback()(set_up_logging)
+    app.callback()(_before_any_command)
     for name in COMMANDS:
         module = importlib.import_module(f"detector.cli.{name}")
         if hasattr(module, "app"):

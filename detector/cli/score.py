@@ -11,6 +11,7 @@ def score(
     config: files.Config,
     file: files.Events,
     key: files.Key = None,
+    topic: files.Topic = None,
     dead_letters: files.DeadLetters = None,
     format_: files.FormatOption = None,
     encoding: files.Encoding = None,
@@ -24,7 +25,7 @@ def score(
 
     files.keep_apart([config, Path(file)], [dead_letters])
     with files.file_errors():
-        session = Session(config, file, FileOptions(format_, encoding, decimal, date_order), key)
+        session = Session(config, file, FileOptions(format_, encoding, decimal, date_order), key, topic=topic)
         output = session.settings.output
 
         def write(scored: Scored) -> None:

@@ -54,10 +54,17 @@ class Scored:
 
 class Session:
     def __init__(
-        self, config: Path, path: str, options: FileOptions, key: str | None, label: str | None = None
+        self,
+        config: Path,
+        path: str,
+        options: FileOptions,
+        key: str | None,
+        label: str | None = None,
+        topic: str | None = None,
     ) -> None:
         self.settings = load(config, offline=True)
         self.settings.require_timestamps()
+        self.topic = topic
         for option, text in (("--key", key), ("--label", label)):
             try:
                 if text is not None and parse_path(text).source != "payload":
@@ -73,6 +80,7 @@ class Session:
         return map(self._score, self.file.batches())
 
     def _score(self, batch: Batch) -> Scored:
+        batch.messages.topic = self.topic
         decoded = self.decoder.decode(batch.messages)
         rejected = [Rejected(position, MALFORMED_ROW, error, None) for position, error in batch.malformed.items()]
         shares = []

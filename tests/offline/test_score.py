@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -149,3 +150,22 @@ def test_a_terminal_gets_a_progress_bar(detector, write, monkeypatch):
         while b"\x1b[?25h" not in text:  # The cursor is shown again once the bar has gone.
             text += shown.read(65536)
     assert b"300 events" in text
+
+
+def test_a_config_that_chooses_by_topic_can_be_given_one(detector, write):
+    config, events = write("c.yaml", [HOSTS | {"where": {"$topic": "metrics"}}]), write("e.csv", table(EVENTS))
+    records = detector("score", config, events, "--topic", "metrics").records
+    assert [record["topic"] for record in records] == [None] * 300
+    assert detector("backtest", config, events, "--topic", "metrics").status == 0
+    assert detector("score", config, events, "--topic", "other").status == 1
+
+
+@pytest.mark.parametrize("encoding", ["nonsense", "base64"])
+def test_an_unknown_encoding_is_bad_usage(detector, write, encoding):
+    result = detector("score", write("c.yaml", [HOSTS]), write("e.jsonl", EVENTS), "--encoding", encoding)
+    assert result.status == 2
+    assert "not a text encoding" in result.err
+
+
+def test_the_version_is_shown(detector):
+    assert detector("--version") == (0, f"stream-detector {version('stream-detector')}\n", "")
