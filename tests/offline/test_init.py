@@ -98,9 +98,18 @@ def test_base64_decimals_get_their_scale(propose):
         "timestamp": "source.ts_ms",
         "features": {
             "amount": {"path": "after.amount", "decimal_scale": 2},
-            "fx": {"path": "after.fx.value", "decimal_scale": 4},
+            "fx": {"path": "after.fx", "decimal_scale": 4},
         },
     }
+
+
+def test_a_decimal_with_its_own_scale_is_read_by_it(propose, detector, write):
+    events = [{"fx": {"scale": scale, "value": "Kkk="}} for scale in (4, 2)]
+    (pipeline,) = propose("v.jsonl", events).values()
+    assert pipeline["features"] == [{"path": "fx", "decimal_scale": 4}]
+    pipeline["features"][0]["max"] = 0
+    records = detector("score", write("c.yaml", [{"name": "p", **pipeline}]), "v.jsonl").records
+    assert [record["why"][0]["value"] for record in records] == [1.0825, 108.25]
 
 
 def test_a_spreadsheet_is_judged_by_its_values_and_then_scores(propose, detector):

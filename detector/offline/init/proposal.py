@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from detector.events.paths import spell
 from detector.offline.init import roles
 from detector.offline.init.fields import Field, fields_of, rows_of
 from detector.offline.init.groups import Group
@@ -35,7 +36,7 @@ class Proposal:
 def propose(group: Group, scales: dict[str, int], *, in_table: bool) -> Proposal | None:
     fields = fields_of(group.events, in_table=in_table)
     decimals = {each.path: decimal for each in fields if (decimal := _as_decimal(each, fields, scales))}
-    decimal_parts = {(*decimal.source.steps[:-1], "scale") for decimal in decimals.values()}
+    decimal_parts = {(*decimal.source.steps, "scale") for decimal in decimals.values()}
     reasons = {each.path: _why_left_out(each) for each in fields if each.path not in decimals}
     fields = [each for each in fields if each.steps not in decimal_parts]
     measures = [each for each in fields if not reasons.get(each.path)]
@@ -83,12 +84,12 @@ def _as_decimal(candidate: Field, fields: list[Field], scales: dict[str, int]) -
     if candidate.in_table or not all(isinstance(text, str) and BASE64.fullmatch(text) for text in candidate.present):
         return None
     beside = [each for each in fields if name == "value" and each.steps == (*candidate.steps[:-1], "scale")]
-    if name in scales:
+    if beside and beside[0].is_numeric and candidate.steps[:-1]:
+        # The whole object is the feature, so that each event's own scale applies.
+        candidate = Field(spell(candidate.steps[:-1]), candidate.values, in_table=False)
+        scale, note = int(beside[0].finite[0]), "a base64 decimal that carries its own scale"
+    elif name in scales:
         scale, note = scales[name], "a base64 decimal"
-    elif beside and beside[0].is_numeric:
-        if len(beside[0].distinct) > 1:
-            return None
-        scale, note = int(beside[0].finite[0]), "a base64 decimal: check that its scale never varies"
     elif any(text.endswith("=") for text in candidate.present) and roles.ID_WORDS.isdisjoint(candidate.own_words):
         scale, note = USUAL_SCALE, "looks like a base64 decimal: the scale is a guess, so check the column"
     else:
