@@ -22,7 +22,7 @@ SURPRISES_AT_RANGE = (3.25, 3.25, 3.7, 3.25, 3.25, 3.25)
 SHARING = 1.4  # decades of surprise given up for each tenfold in features: 1, and a margin
 LEAST_DISCORD = 0.3  # so that unrelated features give a constant signal, which never alarms
 
-LEAST_SURPRISE = 2.8  # which scores 2; anything less is scored by its distance
+LEAST_SURPRISE = 2.86  # which scores 2; anything less is scored by its distance
 NEAR_RANGE = 0.93  # no signal below this share of its range has that surprise
 SURE = 4.0  # where the surprise is best calibrated. On either side, the score is more cautious than it
 FLAT_ENOUGH = 256  # events without a change, for the next change to score SURE
@@ -87,8 +87,8 @@ class Auto(Model):
     def score(self, x: Vector) -> float:
         self._measure(x)
         surprise, distance = self.surprise, self.distance.result
-        if surprise > max(self.echo, LEAST_SURPRISE):
-            return surprise - max((surprise - SURE) / 2, (SURE - surprise) * 2 / 3)
+        if surprise > LEAST_SURPRISE:
+            return surprise - max((surprise - SURE) / 2, (SURE - surprise) * 3 / 4)
         return 1 + distance / (1 + abs(distance))
 
     def learn(self, x: Vector) -> None:
@@ -98,7 +98,7 @@ class Auto(Model):
         if self.count <= FIRST:
             self._keep_first()
             return
-        if self.surprise > max(self.echo, LEAST_SURPRISE):
+        if self.surprise > LEAST_SURPRISE:
             self.echo = min(self.surprise + ECHO_MARGIN, LOUDEST_ECHO)
         self.echo = max(self.echo - ECHO_FADE, 0.0)
         for j in range(self.n_features):
@@ -126,17 +126,20 @@ class Auto(Model):
         n, event, ranges = self.n_features, self.event, self.ranges
         for j in range(n):
             event[j], self.surprises[j] = clamp(x[j], LARGEST), 0.0
-        self.distance.measure(event)
+        self.distance.neighbours.prefetch()
         self.signals.measure(event, ranges.widest, self.count + 1, ranges.values)
+        self.distance.measure(event)
         ranges.values[N_SIGNALS * n] = max(self.distance.discord() - 1, LEAST_DISCORD)
         ranges.measure()
         self.surprise = self.joint_surprise = 0.0
-        for j in range(n):
-            if ranges.inverse[0, j] == 0 and ranges.values[j] != 0:
-                self._note(j, SURE + 2 * log10(self.flat_for[j] / FLAT_ENOUGH))
         for i in range(ranges.size):
             if ranges.ratios[i] > NEAR_RANGE:
                 self._note(i, self.surprises_at_range[i] + beyond_range(ranges, self.signals, i, self.count))
+        if self.surprise <= self.echo:
+            self.surprise = 0.0
+        for j in range(n):
+            if ranges.inverse[0, j] == 0 and ranges.values[j] != 0:
+                self._note(j, SURE + 2 * log10(self.flat_for[j] / FLAT_ENOUGH))
 
     def _note(self, signal: int, surprise: float) -> None:
         self.surprise = max(self.surprise, surprise)
@@ -159,8 +162,10 @@ class Auto(Model):
     def _end_block(self) -> None:
         n, ranges = self.n_features, self.ranges
         for j in range(n):
-            moved = ranges.block_peak[0, j] > 0 or ranges.block_peak[1, j] > 0
-            self.flat_for[j] = 0.0 if moved else self.flat_for[j] + BLOCK
+            if ranges.block_peak[0, j] == 0 and ranges.block_peak[1, j] == 0:
+                self.flat_for[j] += BLOCK
+            elif ranges.values[j] == 0 or ranges.widest[j] > 0:  # a first change stays strange while it lasts
+                self.flat_for[j] = 0.0
         ranges.end_block()
         if self.count % EPOCH == 0:
             for j in range(n):

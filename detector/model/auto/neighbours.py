@@ -3,6 +3,7 @@
 import numpy as np
 
 from detector.component import Component, IntVector, Matrix, Matrix32, Vector, Vector32, learned, scratch
+from detector.maths.memory import prefetch
 from detector.maths.random import below
 
 FIRST = 32
@@ -13,6 +14,8 @@ STRIDE = 16  # one event in each stride is a candidate for the sample
 WAITING = 32  # candidates wait WAITING × STRIDE events, so that a fault is not its own neighbour
 NEAR = 0.01  # mean deviations; added to each distance, since ties would give 0
 FARTHEST = 1e9
+PER_CACHE_LINE = 16
+MOST_PREFETCHED = 8 * POINTS
 
 
 class Neighbours(Component):
@@ -31,6 +34,10 @@ class Neighbours(Component):
         """Put a feature's points, which take the place of `first`, at its centre."""
         for i in range(POINTS):
             self.points[j, i] = 0.0
+
+    def prefetch(self) -> None:
+        for i in range(0, min(self.points.size, MOST_PREFETCHED), PER_CACHE_LINE):
+            prefetch(self.points, i)
 
     def distance_product(self, z: Vector) -> float:
         """The product over the groups of the least mean absolute difference."""
