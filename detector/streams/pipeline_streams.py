@@ -10,6 +10,7 @@ import numpy as np
 from connectors.messages import NO_TIMESTAMP
 from detector.errors import DetectorError
 from detector.events.batch import Events, Rejection
+from detector.events.limits import MAX_KEY_BYTES
 from detector.scoring.results import FAILED, REJECTED, RESULT, Results, Sources
 from detector.streams.clock import advance, speakers_of
 from detector.streams.entries import Action, ClockState
@@ -198,7 +199,9 @@ class PipelineStreams:
             return stop
 
         strangers = np.flatnonzero(rows == ABSENT)
-        vacancies = min(self._vacancies_under_cap(), max(self._allowance.room, 0) // self.table.stream_bytes)
+        # Room for the longest key, since streams that passed the limit could not be restored under it.
+        fitting = max(self._allowance.room, 0) // (self.table.stream_bytes + MAX_KEY_BYTES)
+        vacancies = min(self._vacancies_under_cap(), fitting)
         if not vacancies:
             self._refuse(work, start + strangers)
             if len(known := np.flatnonzero(rows != ABSENT)):
@@ -230,9 +233,11 @@ class PipelineStreams:
         born = rows[:0]
         if len(table) > established:
             young = np.flatnonzero(rows >= established)
-            born, first = np.unique(rows[young], return_index=True)
+            # In the order of their first accepted events, so that a rewind can cut the births at any offset.
+            first = young[np.sort(np.unique(rows[young], return_index=True)[1])]
+            born = rows[first]
             if self._journal and len(born):
-                self._journal.births(self.name, table, born, work.offsets[which][young[first]])
+                self._journal.births(self.name, table, born, work.offsets[which][first])
         if work.times is not None:
             np.maximum.at(table.active, rows, work.times[which])
         if self._journal and len(rows):

@@ -97,3 +97,10 @@ def test_restoring_10_000_streams_peaks_near_the_steady_state():
     )
     figures = json.loads(done.stdout)
     assert figures["state_bytes"] > 20e6 and figures["peak_bytes"] < 1.5 * figures["state_bytes"]
+
+
+def test_long_keys_cannot_carry_the_streams_past_what_a_restart_can_restore():
+    site = Site(configure(state={"max_memory": 300_000}))
+    site.feed([(b"%01000d" % number, VALUE) for number in range(500)])
+    admitted = streams(site.run())
+    assert 0 < admitted < 500 and streams(site.run()) == admitted
