@@ -22,6 +22,13 @@ class Build(NamedTuple):
 class CannotBuild(UnsafeError):
     """This release cannot run a pipeline as a log declares it."""
 
+    def __init__(self, declaration: Declaration, why: object) -> None:
+        self.cause = f'pipeline "{declaration.name}" cannot be built as its state log declares it: {why}.'
+        super().__init__(
+            f"{self.cause} Run the release that wrote it, "
+            f"or raise its `version` above {declaration.version} to start afresh."
+        )
+
 
 class Builds:
     """A scorer holds no stream, so all partitions share one for each version of a pipeline's settings."""
@@ -30,23 +37,23 @@ class Builds:
         self._input_topics = input_topics
         self.configured = [self._build(settings, settings.start_snapshot) for settings in pipelines]
         self._cache = {(each.declaration.settings, each.declaration.start_from): each for each in self.configured}
+        self._named = {step.name for each in self.configured for step in each.settings.steps}
 
     def declared(self, declaration: Declaration) -> Build:
         key = declaration.settings, declaration.start_from
-        way_out = f"Run the release that wrote it, or raise its `version` above {declaration.version} to start afresh."
         if key not in self._cache:
             try:
                 settings = PipelineSettings.model_validate_json(declaration.settings)
+                for step in settings.steps:
+                    # A log never chooses what is imported.
+                    if ":" in step.name and step.name not in self._named:
+                        raise ValueError(f'the config does not name the plug-in "{step.name}"')
                 self._cache[key] = self._build(settings, declaration.start_from)
             except (ValueError, ImportError) as error:
-                raise CannotBuild(
-                    f'pipeline "{declaration.name}" cannot be built as its state log declares it: {error}. {way_out}'
-                ) from None
+                raise CannotBuild(declaration, error) from None
         build = self._cache[key]
         if build.declaration.layout != declaration.layout:
-            raise CannotBuild(
-                f'the steps of pipeline "{declaration.name}" now lay their state out otherwise. {way_out}'
-            )
+            raise CannotBuild(declaration, "its steps now lay their state out otherwise")
         return build
 
     def _build(self, settings: PipelineSettings, start_from: bytes | None) -> Build:

@@ -112,15 +112,11 @@ class Restorer:
             return None
         try:
             return self._builds.declared(declaration)
-        except CannotBuild:
+        except CannotBuild as error:
             wanted = {(build.settings.name, build.settings.version) for build in self._builds.configured}
             if (declaration.name, declaration.version) in wanted:
                 raise
-            log.warning(
-                'Version %d of pipeline "%s" can no longer be built. Its streams are passed over.',
-                declaration.version,
-                declaration.name,
-            )
+            log.warning("The streams of version %d are passed over, since %s", declaration.version, error.cause)
             return None
 
     def _rows(self, streams: PipelineStreams, ids: Ints) -> tuple[Ints, list[Key]]:

@@ -8,6 +8,7 @@ import pytest
 from connectors.interface import Offset, Partition
 from detector.errors import ConfigError, UnsafeError
 from detector.model import OnlineIsolationForest
+from detector.scoring import Scorer
 from detector.transform import StandardScaler
 from detector.worker.topics import STATE_CONFIG
 from tests.worker.embedded import (
@@ -374,3 +375,13 @@ def test_the_start_from_file_is_kept_in_the_log(tmp_path):
     site.feed(EVENTS[20:])
     site.run(new)
     assert site.output() == undisturbed(EVENTS, old).output() != undisturbed(EVENTS, new).output()
+
+
+def test_a_state_log_cannot_choose_what_is_imported(monkeypatch, caplog):
+    site = Site(configure({"steps": ["tests.worker.steps:Fussy"]}))
+    site.feed_and_run(events(20), every=20)
+    later, imported = configure({"version": 2}), []
+    monkeypatch.setattr("detector.settings.steps._import_class", imported.append)
+    monkeypatch.setattr("detector.streams.builds.Scorer", Scorer)
+    site.run(later)
+    assert imported == [] and "tests.worker.steps:Fussy" in caplog.text
