@@ -30,6 +30,9 @@ log = logging.getLogger(__name__)
 
 # Larger batches fall out of the processor's caches, and smaller ones spend more on transactions.
 BATCH_LIMIT: Final = 20_000
+# Slow steps get smaller batches. One that outlasted the probes or the group's patience would never be committed.
+FIRST_BATCH: Final = 1000
+BATCH_SECONDS: Final = 2.0
 # The loop must turn for signals, probes and commands, however long the commit interval is.
 LONGEST_WAIT: Final = 5.0
 # A new member is first given nothing, and its share only once the others have let go of it.
@@ -72,6 +75,7 @@ class Worker:
         self._finish_line: Job[None] | None = None
         self._turn_began = self._joined = float("inf")
         self._registry_wait: Wait | None = None
+        self._batch_limit = FIRST_BATCH
         log.info("Compiled %s.", ", ".join(build.settings.name for build in deployment.builds.configured))
 
     @property
@@ -89,11 +93,12 @@ class Worker:
         self.health.beat()
         if self._is_connected():
             consumer = self._partitions.consumer
-            fetched = consumer.consume(BATCH_LIMIT, self._time_to_wait())
+            fetched = consumer.consume(self._batch_limit, self._time_to_wait())
             membership = consumer.membership()
             self._turn_began = self._clock.monotonic()
             self._partitions.follow(fetched.rebalances)
             self._learn(fetched)
+            self._size_next_batch(fetched)
             self._commit(membership)
             self._partitions.work()
             self._partitions.tend()
@@ -115,6 +120,11 @@ class Worker:
             return 0.0
         interval = min(self._settings.commit_interval, LONGEST_WAIT)
         return min(max(self._turn_began + interval - self._clock.monotonic(), 0.0), interval)
+
+    def _size_next_batch(self, fetched: Fetched) -> None:
+        if count := sum(map(len, fetched.batches)):
+            each = max((self._clock.monotonic() - self._turn_began) / count, BATCH_SECONDS / BATCH_LIMIT)
+            self._batch_limit = max(round(BATCH_SECONDS / each), 1)
 
     def _learn(self, fetched: Fetched) -> None:
         self._commands.poll()

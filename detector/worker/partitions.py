@@ -20,8 +20,9 @@ from detector.worker.trimming import trim, trim_interval
 log = logging.getLogger(__name__)
 
 UNTIL_FURTHER_NOTICE: Final = float("inf")
-# Jobs get at least this long between two batches, however short the commit interval is.
+# Between two batches, jobs get the commit interval within these bounds. Signals, probes and the group wait meanwhile.
 SHORTEST_SLICE: Final = 0.05
+LONGEST_SLICE: Final = 1.0
 
 
 class Partitions:
@@ -80,7 +81,8 @@ class Partitions:
 
     def work(self) -> None:
         """Give the jobs a slice of time, in turn."""
-        deadline = self._clock.monotonic() + max(self._deployment.settings.commit_interval, SHORTEST_SLICE)
+        interval = self._deployment.settings.commit_interval
+        deadline = self._clock.monotonic() + min(max(interval, SHORTEST_SLICE), LONGEST_SLICE)
         reader = self._deployment.reader
         while self.have_work and self._clock.monotonic() < deadline:
             for _ in range(len(self._working)):

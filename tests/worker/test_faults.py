@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -10,6 +11,7 @@ from connectors.errors import RefusedError, RetriableError
 from connectors.interface import Partition
 from detector.errors import DetectorError, UnsafeError
 from detector.worker import log_reader
+from detector.worker.health import STUCK_AFTER_SECONDS
 from tests.worker.embedded import (
     INPUT,
     NAME,
@@ -26,6 +28,7 @@ from tests.worker.embedded import (
     raising,
     undisturbed,
 )
+from tests.worker.steps import Brittle
 
 EVENTS = events(600, keys=12, bad=0.02)
 PARTITIONS = 4
@@ -177,6 +180,7 @@ def test_partitions_that_stay_put_are_not_restored_when_a_worker_joins(site, cap
     first, second = site.worker(name="first"), site.worker(name="second")
     site.settle(first)
     caplog.set_level(logging.INFO)
+    caplog.clear()
     site.until(lambda: len(second.tenures) == 2 and is_at_rest(second), first, second)
     assert takeovers(caplog) == 2
 
@@ -259,3 +263,26 @@ def test_no_transaction_is_open_during_a_consume(site):
     assert_unharmed(site, site.worker(hook=lambda call: calls.append(call.name)))
     inside = " ".join(calls).split("begin begin")[1].split("commit commit")[0]
     assert set(inside.split()) == {"produce", "send_offsets"}
+
+
+def longest_turn(site, worker, until):
+    times = []
+    site.until(lambda: times.append(site.clock.monotonic()) or until(), worker)
+    return max(later - earlier for earlier, later in pairwise(times))
+
+
+def test_a_slow_step_with_a_backlog_does_not_look_like_a_stuck_worker(monkeypatch):
+    site = Site(configure({"steps": ["tests.worker.steps:Brittle"]}))
+    monkeypatch.setattr(Brittle, "learn_one", lambda self, event: site.clock.sleep(0.05))
+    site.feed(events(4000))
+    with closing(site.worker()) as worker:
+        assert longest_turn(site, worker, site.is_caught_up) < STUCK_AFTER_SECONDS / 2
+
+
+def test_a_waiting_restore_does_not_hold_the_loop_for_a_long_commit_interval(site):
+    stuck = site.cluster.connect("stuck").producer("stuck")
+    stuck.initialize()
+    stuck.begin()
+    stuck.produce(STATE, [None], [b"open"], partition=0)
+    with closing(site.worker(configure(commit_interval="10m"))) as worker:
+        assert longest_turn(site, worker, lambda: worker.health.ready) < 7
