@@ -9,6 +9,7 @@ import msgspec
 
 from connectors.interface import Partition
 from connectors.messages import Messages
+from detector.errors import DetectorError
 from detector.events.keys import key_bytes
 from detector.streams.entries import Action
 from detector.streams.table import Key
@@ -65,7 +66,13 @@ class CommandFeed:
         )
 
     def poll(self) -> None:
-        for batch in self._reader.consume(COMMANDS_PER_CALL, 0).batches:
+        fetched = self._reader.consume(COMMANDS_PER_CALL, 0)
+        if fetched.out_of_range:
+            raise DetectorError(
+                f"{fetched.out_of_range[0]} was created again or cut short, so commands would be missed. "
+                "Start the worker again."
+            )
+        for batch in fetched.batches:
             self._commands += read_commands(batch)
 
     def since(self, offset: int) -> list[tuple[int, Command]]:

@@ -64,6 +64,9 @@ class Takeover:
 
         restored = yield from found.log.restore(head, self._memory.allowance, leave_out)
         writer = LogWriter(restored.state, head, found.log.end, restored.checkpoints)
+        if writer.commands and writer.commands > (yield from self._end_of_commands(stable=False)):
+            log.warning("The command topic was created again. %s reads it from its start.", self._partition)
+            writer.commands = 0
         if offset > head.commit.offset:
             self._follow_forward(found, writer, offset)
         elif not found.committed:
@@ -79,17 +82,19 @@ class Takeover:
         if (
             redeclare
             or found.committed != noted(writer.offset, writer.head)
-            or writer.offset != writer.head.commit.offset
+            or (writer.offset, writer.commands) != (writer.head.commit.offset, writer.head.commit.commands)
         ):
             self._tenure.seal(outbox)
 
     def _begin_log(self, found: Survey) -> Job[LogWriter]:
-        deployment, commands = self._deployment, Partition(self._deployment.topics.commands, 0)
-        offset = yield from self._first_offset(found)
-        command_ends = yield from deployment.ask(lambda: self._broker.end_offsets([commands], stable=True))
-        identity = Identity(uuid.uuid4().hex[:16], deployment.group, found.topic.id, found.topic.partitions, offset)
-        head = before_first(identity, command_ends[commands], found.log.end)
+        group, offset = self._deployment.group, (yield from self._first_offset(found))
+        identity = Identity(uuid.uuid4().hex[:16], group, found.topic.id, found.topic.partitions, offset)
+        head = before_first(identity, (yield from self._end_of_commands(stable=True)), found.log.end)
         return LogWriter(PartitionState(self._memory.allowance), head, found.log.end)
+
+    def _end_of_commands(self, *, stable: bool) -> Job[int]:
+        commands = Partition(self._deployment.topics.commands, 0)
+        return (yield from self._deployment.ask(lambda: self._broker.end_offsets([commands], stable=stable)))[commands]
 
     def _first_offset(self, found: Survey) -> Job[int]:
         deployment, partition = self._deployment, self._partition

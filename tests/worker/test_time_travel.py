@@ -301,3 +301,41 @@ def test_the_command_line(site, detector):
     assert STATE in detector("reset CONFIG --yes")
     with pytest.raises(DetectorError, match="has no state"):
         detector("streams list CONFIG")
+
+
+@pytest.mark.parametrize("target", range(1, 6))
+def test_a_rewind_into_a_batch_keeps_streams_that_were_born_out_of_turn(target):
+    """A key whose first event is rejected has its row before the next key does, and its birth after."""
+    site = Site(configure({"steps": ["tests.worker.steps:Fussy"], "warmup": 0}))
+    arrivals = (b"a", -1), (b"b", -1), (b"c", 1), (b"b", 1), (b"a", 1), (b"c", 1), (b"b", 1), (b"a", 1)
+    site.feed([(key, b'{"x": 0, "y": %d}' % y) for key, y in arrivals])
+    site.run()
+    site.first = site.fresh()
+    assert replayed(site, 0, target) == between(site, 0, target)
+    rollback(site, target)
+    assert again(site) == between(site, target)
+
+
+def test_commands_still_work_after_their_topic_is_deleted(site):
+    def steer(action, worker):
+        send(site.operator(), Command(action, "k1"), [])
+        site.idle(1, worker)
+        return [stream.details["frozen"] for stream in find_streams(site.operator(), b"k1".__eq__)]
+
+    with closing(site.worker()) as worker:
+        site.settle(worker)
+        assert [steer(action, worker) for action in ("unfreeze", "freeze")] == [[False], [True]]
+    site.admin.delete_topic(f"{NAME}.commands")
+    with closing(site.worker()) as worker:
+        site.settle(worker)
+        assert steer("unfreeze", worker) == [False]
+
+
+def test_a_running_worker_does_not_go_deaf_when_the_command_topic_is_created_again(site):
+    with closing(site.worker()) as worker:
+        send(site.operator(), Command("freeze", "k1"), [])
+        site.idle(1, worker)
+        site.admin.delete_topic(f"{NAME}.commands")
+        site.admin.create_topic(f"{NAME}.commands", 1)
+        with pytest.raises(DetectorError, match="commands would be missed"):
+            site.idle(1, worker)
