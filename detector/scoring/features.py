@@ -14,6 +14,8 @@ RATE: Final = 1
 DELTA: Final = 2
 LOG: Final = 3
 KINDS = {None: PLAIN, "rate": RATE, "delta": DELTA, "log": LOG}
+LOWEST_COUNTER: Final = -1e30
+"""A reading below this is a sentinel. The steps would reject each change from it, so it would never be replaced."""
 
 
 class Features(Component):
@@ -41,7 +43,7 @@ class Features(Component):
         for j in range(self.n_remembered):
             if self.kinds[j] == RATE or self.kinds[j] == DELTA:
                 seconds = (self.event_time - self.previous_time) / 1000 if self.kinds[j] == RATE else 1.0
-                if not (self.has_previous and raw[j] >= self.previous[j] and seconds > 0):
+                if not (self.has_previous and raw[j] >= self.previous[j] > LOWEST_COUNTER and seconds > 0):
                     return NOT_READY
                 values[j] = (raw[j] - self.previous[j]) / seconds
                 if not math.isfinite(values[j]):

@@ -192,3 +192,9 @@ def test_interleaved_streams_get_what_each_would_alone():
         apart.feed(values[keys == key], key=key)
         for column in ("score", "seen", "anomaly"):
             np.testing.assert_array_equal(table[column][keys == key], apart.results.table[column])
+
+
+def test_a_sentinel_reading_does_not_reject_every_change_after_it():
+    fleet = Fleet(features={"x": "x", "n": {"path": "n", "as": "delta"}}, steps=FOREST)
+    counter = [0, 1, 2, -1.7e308, 4, 5, 6]
+    assert [record["offset"] for record in fleet.feed([[0, each] for each in counter])] == [1, 2, 5, 6]
