@@ -2,8 +2,9 @@
 
     python -m benchmarks.chaos [--faults N] [--rate EVENTS_PER_SECOND] [--seed N] [--minutes N]
 
-Faults of workers and of the cluster run on two tracks, so they overlap. On each track a fault waits until every
-partition has committed again since the last. Exits 1 unless all output equals an undisturbed run's.
+Faults of workers and of the cluster run on two tracks, so they overlap. On each track they come in pairs: the first
+waits until every partition has committed again, and the second strikes during the recovery. Exits 1 unless
+all output equals an undisturbed run's.
 """
 
 import argparse
@@ -86,7 +87,8 @@ class Chaos:
         for done, fault in enumerate(itertools.cycle(faults)):
             if self.over.is_set() or (done >= at_least and self.faults.total() >= count):
                 return
-            self.await_commits(tend)
+            if done % 2 == 0:
+                self.await_commits(tend)
             time.sleep(self.random.random() / 2)
             fault()
             name = fault.__name__.replace("_", " ").capitalize()

@@ -1,6 +1,8 @@
 """The transactional producer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, suppress
 from itertools import repeat
 from operator import length_hint
@@ -9,7 +11,7 @@ from typing import Any
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from connectors.errors import AbortableError, RefusedError
+from connectors.errors import AbortableError, FatalError, RefusedError
 from connectors.interface import Membership, Offset, Partition
 from connectors.kafka.diagnosis import CALL_TIMEOUT, Diagnosis
 from connectors.kafka.membership import encode
@@ -18,6 +20,7 @@ from connectors.messages import Headers
 
 _ANY_PARTITION = -1
 _QUEUE_WAIT = 0.01
+_WAITS_PER_CALL = 10
 
 
 class KafkaProducer:
@@ -30,10 +33,11 @@ class KafkaProducer:
     def initialize(self) -> None:
         with self._doing("start a transactional producer"):
             try:
-                self._client.init_transactions(CALL_TIMEOUT)
+                self._call(self._client.init_transactions)
             finally:
                 # Hear why, if the cause was a connection.
-                self._client.poll(0)
+                if self._client is not None:
+                    self._client.poll(0)
 
     def begin(self) -> None:
         self._topics.clear()
@@ -79,15 +83,15 @@ class KafkaProducer:
             if self._client.flush(CALL_TIMEOUT):
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "messages are still unacknowledged"))
         with self._doing("add offsets to a transaction", group=f"Read on group {membership.group}"):
-            self._client.send_offsets_to_transaction(places, encode(membership), CALL_TIMEOUT)
+            self._call(self._client.send_offsets_to_transaction, places, encode(membership))
 
     def commit(self) -> None:
         with self._doing("commit a transaction"):
-            self._client.commit_transaction(CALL_TIMEOUT)
+            self._call(self._client.commit_transaction)
 
     def abort(self) -> None:
         with self._doing("abort a transaction"):
-            self._client.abort_transaction(CALL_TIMEOUT)
+            self._call(self._client.abort_transaction)
 
     def close(self) -> None:
         if self._client is not None:
@@ -96,6 +100,25 @@ class KafkaProducer:
                 self._client.purge()
                 self._client.poll(0)
             self._client = None
+
+    def _call(self, method: Callable[..., None], *arguments: object) -> None:
+        """Call on another thread: after a coordinator's death, librdkafka can ignore its time-out for ever."""
+        answer: Future[None] = Future()
+
+        def ask() -> None:
+            try:
+                answer.set_result(method(*arguments, CALL_TIMEOUT))
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=ask, daemon=True).start()
+        # Counted in short waits, so that a pause of this whole process is not taken for a hang.
+        for _ in range(_WAITS_PER_CALL):
+            if wait([answer], 1.5 * CALL_TIMEOUT / _WAITS_PER_CALL).done:
+                return answer.result()
+        # It cannot be destroyed in mid-call, so it is left to that thread. The next producer of this id fences it.
+        self._client = None
+        raise FatalError(f"Producer {self._id} hangs in {method.__name__}, and is given up")
 
     def _queue(
         self,
