@@ -30,6 +30,8 @@ from detector.scoring.results import (
 THRESHOLD_HEAD: Final = 2 * CACHE_LINE
 BUCKET_BITS: Final = 12
 BUCKETS: Final = 1 << BUCKET_BITS
+MARGIN: Final = 2.0
+"""Decades of a calibrated score, above the threshold, within which an anomaly may well be a false alarm."""
 LOOK_AHEAD: Final = 2
 """Events by which the loading of a row runs ahead of its use."""
 
@@ -59,6 +61,7 @@ class Monitor(Component):
     learns_anomalies: bool = derived()
     adapts: bool = derived()
     uses_model_threshold: bool = derived()
+    model_calibrates: bool = derived()
     regroups: bool = derived()
     bucket_starts: IntVector = scratch(BUCKETS)
 
@@ -81,12 +84,13 @@ class Monitor(Component):
         self.learns_anomalies = policy.learns_anomalies
         self.adapts = policy.adapt_after is not None and not policy.learns_anomalies
         self.uses_model_threshold = policy.threshold_kind == "model"
+        self.model_calibrates = self.wiring.steps[-1].calibrated
         self.regroups = all(step.compiled for step in self.wiring.steps)
         self.episode = Run(*policy.adapt_after or (0, 0.0))
         self.incidents = Incidents(policy.open_after, policy.resolve_after)
         self.explainer = Explainer(policy.columns, self.wiring)
         kind, level = ("value", 0.0) if self.uses_model_threshold else (policy.threshold_kind, policy.threshold_level)
-        self.threshold = Threshold(kind=kind, level=level, calibrated=self.wiring.steps[-1].calibrated)
+        self.threshold = Threshold(kind=kind, level=level, calibrated=self.model_calibrates)
 
     def process(
         self,
@@ -167,21 +171,22 @@ class Monitor(Component):
             status = explainer.chain.score(row)
             if status != DONE and status != NOT_READY:
                 return refusal(status, result)
-        score, has_score = explainer.chain.result(), status == DONE
-        scored = has_score and (self.uses_model_threshold or self.threshold.ready())
-        limit = self.current_threshold(row) if scored else math.nan
+        score, scored = explainer.chain.result(), status == DONE
+        limit = self.current_threshold(row, score) if scored else math.nan
         strange = scored and score > limit
         anomaly = explainer.judge(row, score, limit, strange, explain)
 
         if not self.frozen:
-            if self.learns_anomalies or not anomaly:
-                status = explainer.chain.learn(row, has_score and not strange and not anomaly)
+            # Whatever calibrates must see its own false alarms, or they would grow. They come alone.
+            is_normal, is_first = self.learns_anomalies or not anomaly, self.episode.length == 0
+            is_marginal = self.model_calibrates and score < limit + MARGIN and not explainer.limits_broken
+            if is_normal or (is_first and is_marginal):
+                status = explainer.chain.learn(row, scored and not strange and not anomaly)
                 if status != DONE:
                     return refusal(status, result)
                 self.events_learned += 1
                 explainer.baseline.learn(explainer.values)
-            # An episode's first score still counts, or a threshold would never see its own false alarms.
-            if has_score and (self.learns_anomalies or not anomaly or self.episode.length == 0):
+            if scored and (is_normal or is_first):
                 self.threshold.learn(score)
         explainer.features.remember(raw)
 
@@ -192,9 +197,10 @@ class Monitor(Component):
             result["score"], result["threshold"] = score, limit
         return SCORED if scored else WARMING
 
-    def current_threshold(self, row: int) -> float:
+    def current_threshold(self, row: int, score: float) -> float:
         if not self.uses_model_threshold:
-            return self.threshold.current()
+            # With too few scores to calibrate, the cautious answer is that this one is normal.
+            return self.threshold.current() if self.threshold.ready() else score
         self.explainer.chain.ask_model(ASK_THRESHOLD, row)
         return self.explainer.chain.result()
 

@@ -148,7 +148,8 @@ class Scorer:
 
     def describe(self, address: int) -> dict[str, Any]:
         stream = self._stream(address)
-        baseline, has_threshold = stream.explainer.baseline, stream.scoring and not stream.uses_model_threshold
+        baseline = stream.explainer.baseline
+        has_threshold = stream.scoring and not stream.uses_model_threshold and stream.threshold.ready()
         with np.errstate(all="ignore"):
             threshold = float(stream.threshold.current()) if has_threshold else None
         return {

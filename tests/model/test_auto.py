@@ -155,3 +155,19 @@ def test_the_mahalanobis_distance_matches_numpy_within_each_group():
     ridged = full + RIDGE * np.eye(n)
     wanted = sum(z[group] @ np.linalg.solve(ridged[group, group], z[group]) for group in groups)
     assert covariance.view.squared * n == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize("family", ["log-normal", "student t, 3 degrees", "97% zeros", "autocorrelated, 0.99"])
+def test_withholding_anomalies_does_not_hide_the_tail_from_it(family):
+    fleet, shares = Fleet(learn="normal"), []
+    for seed in range(20):
+        fleet.feed(healthy(family, 22_000, 1, seed), key=str(seed), explain=False)
+        shares.append(fleet.results.table["anomaly"][2000:].mean())
+    assert np.mean(shares) <= 2e-4
+
+
+@pytest.mark.parametrize("events", range(400, 416))
+def test_a_constant_that_moves_stays_an_anomaly_while_withheld(events):
+    fleet = Fleet(learn="normal")
+    fleet.feed([50] * events)
+    assert all(flags(fleet.feed([60] * 100)))

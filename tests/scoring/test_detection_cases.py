@@ -104,3 +104,12 @@ def test_batch_cuts_change_neither_scores_nor_state():
         outcomes.append((records, fleet.incidents, fleet.state()))
     assert outcomes[0][1]
     assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def test_a_clear_anomaly_leaves_no_trace_in_the_model():
+    spiked, untouched = Fleet(learn="normal"), Fleet(learn="normal")
+    for fleet in (spiked, untouched):
+        fleet.feed(noise(50, 2, 1000))
+    assert flags(spiked.feed([500])) == [True]
+    later = [[record["score"] for record in fleet.feed(noise(50, 2, 200, seed=1))] for fleet in (spiked, untouched)]
+    assert later[0] == later[1]

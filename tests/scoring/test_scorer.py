@@ -5,7 +5,7 @@ import pytest
 
 from detector.engine import interpreted
 from detector.model import OnlineIsolationForest
-from detector.scoring.results import FAILED, REJECTED, SKIPPED, UNREACHED, WARMING, Sources
+from detector.scoring.results import FAILED, REJECTED, SKIPPED, UNREACHED, Sources
 from detector.transform import StandardScaler
 from tests.scoring.fleet import START, Fleet, flags, noise
 
@@ -45,7 +45,7 @@ def test_scores_equal_the_python_calls_bit_for_bit():
     records = Fleet(features=["c", "a", "b"], steps=FOREST).feed(values)
     pipeline = StandardScaler() | OnlineIsolationForest(num_trees=16, window_size=512, seed=0)
     expected = pipeline.process_many(dict(zip("cab", values.T, strict=True)))
-    assert scores(records)[255:] == expected[255:].tolist()
+    assert scores(records) == [None] * 128 + expected[128:].tolist()
     assert [record["seen"] for record in records] == list(range(700))
 
 
@@ -132,8 +132,8 @@ def test_new_alert_settings_keep_the_model_and_a_new_kind_of_threshold_calibrate
     assert fleet.incidents
     fleet.reconfigure(steps=FOREST, threshold={"false_alarm_rate": 1e-3})
     records = fleet.feed(values[700:])
-    assert fleet.results.outcomes[0] == WARMING
-    assert scores(records[200:]) == scores(untouched[900:])
+    assert [record["threshold"] for record in records[:64]] == scores(records[:64])
+    assert scores(records) == scores(untouched[700:])
 
 
 @pytest.mark.parametrize(
