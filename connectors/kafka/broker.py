@@ -8,6 +8,7 @@ from typing import Any
 
 import confluent_kafka
 from confluent_kafka import (
+    OFFSET_INVALID,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
@@ -162,6 +163,10 @@ class KafkaBroker:
                 if future.exception().args[0].code() == KafkaError._NOENT and not self._exists(partition):
                     raise UnknownTopicError(f"partition {partition} does not exist") from None
                 raise
+            # When the leader does not answer, librdkafka reports success with this in place of an offset.
+            if offsets[partition] == OFFSET_INVALID:
+                silence = KafkaError(KafkaError._TIMED_OUT, "its leader did not answer")
+                raise self._diagnosis.classify(silence, f"list the offsets of {partition}")
         return offsets
 
     def _exists(self, partition: Partition) -> bool:

@@ -1,11 +1,13 @@
 """Three brokers, and faults of the cluster itself."""
 
 import threading
+from contextlib import contextmanager
 
 import pytest
 
 from benchmarks import chaos
-from connectors.interface import Membership
+from connectors.errors import RetriableError
+from connectors.interface import Membership, Partition
 from connectors.kafka import KafkaBroker
 from tests.support.deployment import wait_for
 
@@ -18,6 +20,17 @@ def cluster(own_kafka):
         yield kafka
 
 
+@contextmanager
+def all_links_cut(cluster):
+    for link in cluster.links:
+        link.cut()
+    try:
+        yield
+    finally:
+        for link in cluster.links:
+            link.mend()
+
+
 def test_a_producer_closes_in_the_middle_of_a_transaction_with_no_broker_in_reach(cluster, unique):
     broker = KafkaBroker({"bootstrap.servers": cluster.servers["CUTTABLE"]})
     wait_for(lambda: broker.create_topic(unique, 1) is None, "the topic")
@@ -27,16 +40,23 @@ def test_a_producer_closes_in_the_middle_of_a_transaction_with_no_broker_in_reac
     producer.produce(unique, [None], [b"acknowledged"])
     wait_for(lambda: producer.send_offsets({}, Membership(unique)) is None, "the flush")
     closing = threading.Thread(target=producer.close, daemon=True)
-    try:
-        for link in cluster.links:
-            link.cut()
+    with all_links_cut(cluster):
         producer.produce(unique, [None], [b"in flight"])
         closing.start()
         closing.join(10)
         assert not closing.is_alive()
-    finally:
-        for link in cluster.links:
-            link.mend()
+
+
+def test_a_leader_that_does_not_answer_gives_an_error_and_never_an_offset(cluster, unique, monkeypatch):
+    broker, partition = KafkaBroker({"bootstrap.servers": cluster.servers["CUTTABLE"]}), Partition(unique, 0)
+    wait_for(lambda: broker.create_topic(unique, 1) is None, "the topic")
+    assert wait_for(lambda: broker.end_offsets([partition]), "its end") == {partition: 0}
+    monkeypatch.setattr("connectors.kafka.broker.CALL_TIMEOUT", 0.5)
+    with all_links_cut(cluster):
+        with pytest.raises(RetriableError):
+            broker.end_offsets([partition])
+        with pytest.raises(RetriableError):
+            broker.offsets_for_times({partition: 0})
 
 
 def test_chaos_changes_no_record(cluster):
