@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
+from operator import methodcaller
 from typing import Any, Literal
 
 import confluent_kafka
@@ -22,6 +23,8 @@ _MOST_MESSAGES = 1_000_000
 _METADATA_TIMEOUT = 1.0
 # The fetcher recovers from these by itself. From the others it would skip messages, or ask again for ever.
 _PASSING = {KafkaError._MAX_POLL_EXCEEDED, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID}
+# A plain call, once the interpreter has specialised it, would not notice the error that `headers` leaves set.
+_read_headers = methodcaller("headers")
 
 logger = logging.getLogger("connectors.kafka")
 
@@ -178,4 +181,9 @@ def _columns(partition: Partition, messages: list[Any]) -> Messages:
 
 
 def _headers(messages: list[Any], position: int) -> Headers:
-    return messages[position].headers() or ()
+    try:
+        return _read_headers(messages[position]) or ()
+    except (SystemError, UnicodeDecodeError):
+        # A name is not UTF-8. confluent-kafka has kept a half-built list, which would crash whoever read it.
+        messages[position].set_headers([])
+        return ()
