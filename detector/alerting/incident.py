@@ -1,5 +1,7 @@
 """Turn a run of anomalies into one incident, which opens once and resolves once."""
 
+import math
+
 from detector.fields import Component, learned, part
 from detector.scoring.results import NO_CHANGE, OPENED, RECOVERED
 
@@ -14,8 +16,9 @@ class Run(Component):
     since: float = learned()
 
     def extend(self) -> None:
-        # The minimum, so that one wild timestamp cannot hold an alert back.
-        self.since = min(self.since, self.event_time) if self.length else self.event_time
+        # The earliest time known, so that one wild or absent timestamp cannot hold an alert back.
+        if self.length == 0 or math.isnan(self.since) or self.event_time < self.since:
+            self.since = self.event_time
         self.length += 1
 
     def has_lasted(self) -> bool:
