@@ -78,9 +78,7 @@ MATRIX = {
 
 def main(words):
     exit_on_sigterm()
-    print(
-        "| Workload | Pipeline | Events per CPU-second | Of the copy loop | Per second | Peak MB | Log bytes per event |"
-    )
+    print("| Workload | Pipeline | Per CPU-second | Of the copy loop | Per second | Peak MB | Log bytes per event |")
     print("|---|---|--:|--:|--:|--:|--:|")
     with broker() as kafka:
         for title, (workload, entries) in MATRIX.items():

@@ -1,3 +1,4 @@
+import logging
 import os
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -39,3 +40,11 @@ def own_kafka():
 def unique():
     """A name that no other test uses."""
     return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(autouse=True)
+def _keep_log_handlers():
+    """A command run in this process points the root logger at a stream that is closed when it ends."""
+    handlers = list(logging.root.handlers)
+    yield
+    logging.root.handlers[:] = handlers

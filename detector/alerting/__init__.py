@@ -1,1 +1,1 @@
-"""What becomes of a score: threshold, explanation and incident. Each is a kernel with per-stream state."""
+"""What becomes of a score: threshold, rules and incident. Each is a kernel with per-stream state."""

@@ -1,9 +1,15 @@
 """Turn a run of anomalies into one incident, which opens once and resolves once."""
 
 import math
+from typing import Final
 
 from detector.fields import Component, learned, part
-from detector.scoring.results import NO_CHANGE, OPENED, RECOVERED
+
+# What an event did to its stream's incident.
+NO_CHANGE: Final = 0
+OPENED: Final = 1
+RECOVERED: Final = 2
+NEW_BASELINE: Final = 3
 
 
 class Run(Component):

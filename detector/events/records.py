@@ -10,17 +10,15 @@ import numpy as np
 from msgspec import Raw, Struct
 
 from connectors.messages import NO_TIMESTAMP
+from detector.alerting.incident import NEW_BASELINE, OPENED, RECOVERED
 from detector.engine import Instance
 from detector.events.keys import key_text
 from detector.events.record_text import MOST_FIXED_BYTES, RecordText, as_array
 from detector.fields import IntVector
 from detector.scoring.results import (
     FROM_FILE,
-    NEW_BASELINE,
     NO_INCIDENT,
-    OPENED,
     PARTITION_BITS,
-    RECOVERED,
     RESULT,
     WARMING,
     Results,

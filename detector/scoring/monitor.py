@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from connectors.messages import NO_TIMESTAMP
-from detector.alerting.explanation import Explainer
-from detector.alerting.incident import Incidents, Run
+from detector.alerting.incident import NEW_BASELINE, NO_CHANGE, Incidents, Run
 from detector.alerting.threshold import Threshold
 from detector.engine.addresses import address_of, copy_bytes, moved_to, prefetch_at, state_of
 from detector.engine.layout import CACHE_LINE
 from detector.engine.operations import ASK_THRESHOLD, BROKEN, DONE, NOT_READY, verdict_of
 from detector.fields import Bytes, Component, Cube, IntVector, Matrix, Vector, derived, learned, part, scratch
 from detector.maths.random import INCREMENT
+from detector.scoring.explanation import Explainer
 from detector.scoring.results import (
     FAILED,
-    NEW_BASELINE,
-    NO_CHANGE,
     NO_INCIDENT,
     REJECTED,
     SCORED,

@@ -15,12 +15,6 @@ REJECTED: Final = 3
 FAILED: Final = 4
 UNREACHED: Final = 5
 
-# What an event did to its stream's incident.
-NO_CHANGE: Final = 0
-OPENED: Final = 1
-RECOVERED: Final = 2
-NEW_BASELINE: Final = 3
-
 NO_INCIDENT: Final = -1
 FROM_FILE: Final = -1
 PARTITION_BITS: Final = 24

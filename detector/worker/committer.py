@@ -112,5 +112,7 @@ class Committer:
 
     def _count_failure(self, error: BrokerError) -> None:
         self._failures.append(self._clock.monotonic())
+        # One failure is an ordinary rebalance. A lasting one must not become a busy loop.
+        self._clock.sleep(min(len(self._failures) - 1, MOST_FAILURES) * BACKOFF)
         if len(self._failures) >= MOST_FAILURES and self._failures[-1] - self._failures[0] > LONGEST_FAILING:
             raise DetectorError(f"{len(self._failures)} transactions in a row have failed. The last: {error}")
