@@ -19,6 +19,13 @@ def _running(start, *arguments, **options):
         yield kafka
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run, one process takes all the broker tests, and each other folder stays together."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("kafka" if item.get_closest_marker("kafka") else item.path.parent.name))
+
+
 @pytest.fixture(scope="session")
 def kafka():
     """One node, shared by all tests: give topics and groups a `unique` name."""
