@@ -42,7 +42,7 @@ class Chaos:
         self.admin = AdminClient({"bootstrap.servers": kafka.bootstrap_servers, "log_level": 2})
         self.workers = {"0": deployment.start_worker("0")}
         self.faults = Counter()
-        self.exits = 0
+        self.exits = self.crashes = 0
         self.over = threading.Event()
 
     def run(self, count, minutes):
@@ -112,9 +112,12 @@ class Chaos:
                 self.workers[instance] = self.deployment.start_worker(instance)
 
     def note_exit(self, worker):
-        assert worker.process.returncode == 1 and "Traceback" not in worker.log.read_text(), worker.obituary()
-        print(worker.obituary()[-500:], file=sys.stderr)
-        self.exits += 1
+        assert worker.process.returncode != 3, worker.obituary()
+        print(worker.obituary(), file=sys.stderr)
+        if worker.process.returncode == 1 and "Traceback" not in worker.log.read_text():
+            self.exits += 1
+        else:
+            self.crashes += 1
 
     def ready_worker(self):
         def ready():
@@ -223,6 +226,7 @@ def run(kafka, faults, rate, seed, minutes=None):
             "Minutes": f"{(time.monotonic() - started) / 60:.1f}",
         }
     )
+    report.errors["Workers that crashed"] = chaos.crashes
     report.errors["Faults that there was no time for"] = max(faults - chaos.faults.total(), 0)
     return report
 

@@ -15,7 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from connectors.errors import DeniedError, FatalError
 from connectors.interface import Fetched, Membership, Partition, Rebalance
 from connectors.kafka import membership
-from connectors.kafka.diagnosis import Diagnosis
+from connectors.kafka.diagnosis import CLIENT_ERRORS, Diagnosis
 from connectors.kafka.properties import Properties
 from connectors.messages import NO_TIMESTAMP, Headers, Messages
 
@@ -99,7 +99,7 @@ class KafkaReader:
             logger.warning("%s", failure)
             if error.code() == KafkaError._UNKNOWN_PARTITION:
                 # The topic may have grown since this client last asked.
-                with suppress(KafkaException):
+                with suppress(*CLIENT_ERRORS):
                     self._client.list_topics(partition.topic, _METADATA_TIMEOUT)
 
 
@@ -142,7 +142,7 @@ class KafkaConsumer(KafkaReader):
     def close(self) -> None:
         if not self._assigned:
             # Closing leaves the group only by way of a revocation, and there is nothing to revoke.
-            with suppress(KafkaException, RuntimeError):
+            with suppress(*CLIENT_ERRORS, RuntimeError):
                 self._client.unsubscribe()
                 self._client.consume(1, 0)
         super().close()

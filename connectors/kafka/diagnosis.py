@@ -15,6 +15,8 @@ from connectors.kafka.properties import Properties
 Client = TypeVar("Client")
 
 CALL_TIMEOUT = 5.0
+# A fatal error that surfaces in a callback can be raised as a bare KafkaError, which is no Exception.
+CLIENT_ERRORS: tuple[Any, ...] = (KafkaException, KafkaError)
 
 _REMINDER_INTERVAL = 10.0
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token$|jaas|\.pem$|oauthbearer\.config|^ssl_key$")
@@ -114,9 +116,10 @@ class Diagnosis:
         """Classify what the block raises. Keywords give the permission needed on each kind of resource."""
         try:
             yield
-        except KafkaException as error:
+        except CLIENT_ERRORS as error:
             self.check_credentials()
-            raise self.classify(error.args[0], action, **permissions) from None
+            cause = error.args[0] if isinstance(error, KafkaException) else error
+            raise self.classify(cause, action, **permissions) from None
 
     def classify(self, error: KafkaError, action: str, **permissions: str) -> errors.BrokerError:
         code, message = error.code(), self._redact(f"Could not {action}: {error.str()}")

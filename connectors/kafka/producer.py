@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from connectors.errors import AbortableError, FatalError, RefusedError
 from connectors.interface import Membership, Offset, Partition
-from connectors.kafka.diagnosis import CALL_TIMEOUT, Diagnosis
+from connectors.kafka.diagnosis import CALL_TIMEOUT, CLIENT_ERRORS, Diagnosis
 from connectors.kafka.membership import encode
 from connectors.kafka.properties import Properties
 from connectors.messages import Headers
@@ -73,7 +73,7 @@ class KafkaProducer:
                     raise self._refusal(error, topic) from None
                 # The topic may have grown since this client last asked.
                 refreshed = True
-                with suppress(KafkaException):
+                with suppress(*CLIENT_ERRORS):
                     self._client.list_topics(topic, CALL_TIMEOUT)
             done = len(values) - length_hint(pending) - 1
 
@@ -96,7 +96,7 @@ class KafkaProducer:
     def close(self) -> None:
         if self._client is not None:
             # Its own `close` flushes and aborts, and so would wait for a broker that may be gone.
-            with suppress(KafkaException):
+            with suppress(*CLIENT_ERRORS):
                 self._client.purge()
                 self._client.poll(0)
             self._client = None
@@ -108,7 +108,7 @@ class KafkaProducer:
         def ask() -> None:
             try:
                 answer.set_result(method(*arguments, CALL_TIMEOUT))
-            except Exception as error:
+            except (Exception, *CLIENT_ERRORS) as error:
                 answer.set_exception(error)
 
         threading.Thread(target=ask, daemon=True).start()

@@ -3,7 +3,7 @@ import logging
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from connectors.errors import DeniedError, InvalidSettingError, RetriableError
+from connectors.errors import DeniedError, FencedError, InvalidSettingError, RetriableError
 from connectors.kafka import KafkaBroker, broker
 from connectors.kafka.diagnosis import Diagnosis
 from tests.support.kafka import free_ports
@@ -22,6 +22,12 @@ def test_a_property_that_the_client_refuses_is_named_without_any_secret():
     with pytest.raises(InvalidSettingError, match=r"security\.protocol") as caught:
         KafkaBroker({"sasl.password": "hunter2", "security.protocol": "hunter2"})
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_fatal_error_that_is_raised_bare_is_classified_too():
+    fenced = KafkaError(KafkaError._FENCED, "fenced", fatal=True)
+    with pytest.raises(FencedError), Diagnosis({}).doing("flush"):
+        raise fenced
 
 
 def test_the_client_logs_no_secret(caplog):
