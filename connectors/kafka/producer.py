@@ -107,7 +107,8 @@ class KafkaProducer:
 
         def ask() -> None:
             try:
-                answer.set_result(method(*arguments, CALL_TIMEOUT))
+                method(*arguments, CALL_TIMEOUT)
+                answer.set_result(None)
             except (Exception, *CLIENT_ERRORS) as error:
                 answer.set_exception(error)
 
