@@ -101,7 +101,7 @@ class KafkaProducer:
                 self._client.poll(0)
             self._client = None
 
-    def _call(self, method: Callable[..., None], *arguments: object) -> None:
+    def _call(self, method: Callable[..., Any], *arguments: object) -> None:
         """Call on another thread: after a coordinator's death, librdkafka can ignore its time-out for ever."""
         answer: Future[None] = Future()
 
