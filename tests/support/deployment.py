@@ -270,7 +270,7 @@ class Deployment:
             reader.assign([confluent_kafka.TopicPartition(topic, index, 0) for index in range(unfinished)])
             while unfinished > 0:
                 errors = [message.error() for message in reader.consume(50_000, 0.1)]
-                count += errors.count(None)
+                count += sum(error is None for error in errors)
                 unfinished -= sum(error.code() == error._PARTITION_EOF for error in errors if error)
         return count
 
