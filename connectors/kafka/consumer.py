@@ -1,30 +1,29 @@
-"""Readers in and out of a group. Messages become columns with no Python statement run per message."""
+"""Readers in and out of a group."""
 
 import logging
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
-from operator import methodcaller
+from itertools import filterfalse
 from typing import Any, Literal
 
 import confluent_kafka
-import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from connectors.errors import DeniedError, FatalError
 from connectors.interface import Fetched, Membership, Partition, Rebalance
 from connectors.kafka import membership
+from connectors.kafka.columns import Columns, runs_of
 from connectors.kafka.diagnosis import CLIENT_ERRORS, Diagnosis
 from connectors.kafka.properties import Properties
-from connectors.messages import NO_TIMESTAMP, Headers, Messages
 
-_MOST_MESSAGES = 1_000_000
+# So few that the client's objects are made, read and freed within the processor's cache.
+_AT_A_TIME = 1000
 _METADATA_TIMEOUT = 1.0
 # The fetcher recovers from these by itself. From the others it would skip messages, or ask again for ever.
 _PASSING = {KafkaError._MAX_POLL_EXCEEDED, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID}
-# A plain call, once the interpreter has specialised it, would not notice the error that `headers` leaves set.
-_read_headers = methodcaller("headers")
 
 logger = logging.getLogger("connectors.kafka")
 
@@ -52,17 +51,14 @@ class KafkaReader:
 
     def consume(self, limit: int, timeout: float) -> Fetched:
         self._diagnosis.check_credentials()
-        with self._diagnosis.doing("consume"):
-            received = self._client.consume(min(limit, _MOST_MESSAGES), max(timeout, 0.0))
+        columns, notices = self._receive(limit, time.monotonic() + timeout)
         fetched = Fetched(rebalances=self._rebalances)
         self._rebalances = []
-        if any(map(Message.error, received)):
-            for notice in filter(Message.error, received):
-                self._heed(notice, fetched)
-            received = [message for message in received if not message.error()]
-        for partition, messages in _by_partition(received).items():
+        for notice in notices:
+            self._heed(notice, fetched)
+        for partition, column in columns.items():
             if partition in self._started:
-                batch = _columns(partition, messages)
+                batch = column.messages(partition)
                 fetched.batches.append(batch)
                 fetched.positions[partition] = max(fetched.positions.get(partition, 0), int(batch.offsets[-1]) + 1)
         self._started.difference_update(fetched.out_of_range)
@@ -75,6 +71,23 @@ class KafkaReader:
     def close(self) -> None:
         with self._diagnosis.doing("close a consumer"):
             self._client.close()
+
+    def _receive(self, limit: int, deadline: float) -> tuple[dict[Partition, Columns], list[Message]]:
+        columns: dict[Partition, Columns] = defaultdict(Columns)
+        notices: list[Message] = []
+        for done in range(0, limit, _AT_A_TIME):
+            wanted = min(limit - done, _AT_A_TIME)
+            with self._diagnosis.doing("consume"):
+                received = self._client.consume(wanted, max(deadline - time.monotonic(), 0.0))
+            is_last = len(received) < wanted or bool(self._rebalances)
+            if any(map(Message.error, received)):
+                notices += filter(Message.error, received)
+                received = list(filterfalse(Message.error, received))
+            for partition, run in runs_of(received):
+                columns[partition].extend(run)
+            if is_last:
+                break
+        return columns, notices
 
     def _unassign(self, partition: Partition) -> None:
         if partition in self._assigned:
@@ -161,29 +174,3 @@ class KafkaConsumer(KafkaReader):
             self._assigned.difference_update(partitions)
         if partitions:
             self._rebalances.append(Rebalance(kind, partitions))
-
-
-def _by_partition(received: list[Any]) -> dict[Partition, list[Any]]:
-    # Messages arrive in runs of one partition each, so this loops over runs.
-    partitions: dict[Partition, list[Any]] = {}
-    for topic, of_topic in groupby(received, Message.topic):
-        for index, run in groupby(of_topic, Message.partition):
-            partitions.setdefault(Partition(topic, index), []).extend(run)  # type: ignore[arg-type]
-    return partitions
-
-
-def _columns(partition: Partition, messages: list[Any]) -> Messages:
-    offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
-    timestamps = np.fromiter([message.timestamp()[1] for message in messages], np.int64, len(messages))
-    timestamps[timestamps < 0] = NO_TIMESTAMP
-    keys, values = list(map(Message.key, messages)), list(map(Message.value, messages))
-    return Messages(*partition, offsets, timestamps, keys, values, partial(_headers, messages))
-
-
-def _headers(messages: list[Any], position: int) -> Headers:
-    try:
-        return _read_headers(messages[position]) or ()
-    except (SystemError, UnicodeDecodeError):
-        # A name is not UTF-8. confluent-kafka has kept a half-built list, which would crash whoever read it.
-        messages[position].set_headers([])
-        return ()

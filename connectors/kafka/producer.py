@@ -9,6 +9,7 @@ from operator import length_hint
 from typing import Any
 
 import confluent_kafka
+import numpy as np
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from connectors.errors import AbortableError, FatalError, RefusedError
@@ -57,7 +58,7 @@ class KafkaProducer:
         self._topics.add(topic)
         index = _ANY_PARTITION if partition is None else partition
         # Kafka writes "no timestamp" as -1, and librdkafka takes 0 for "now".
-        times = None if timestamps is None else [max(int(timestamp), -1) for timestamp in timestamps]
+        times = None if timestamps is None else np.maximum(timestamps, -1).tolist()
         done, refreshed = 0, False
         while done < len(values):
             pending = iter(values[done:])

@@ -1,11 +1,13 @@
 """What decoding hands to a pipeline."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Raw
 from numpy.typing import NDArray
+
+from detector.events.columns import concatenated
 
 
 class Rejection(NamedTuple):
@@ -30,10 +32,24 @@ class Events:
     """Epoch milliseconds, or NO_TIMESTAMP."""
     values: NDArray[np.float64]
     """Finite and C-contiguous: one row per event, one column per entry of the pipeline's `columns`."""
-    fields: list[Raw] | None = None
+    fields: list[bytes] | None = None
     """The JSON object that `include` copies from each event."""
     rejected: list[Rejection] = field(default_factory=list)
     skipped: int = 0
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @staticmethod
+    def join(parts: Sequence["Events"]) -> "Events":
+        if len(parts) == 1:
+            return parts[0]
+        return Events(
+            np.concatenate([part.positions for part in parts]),
+            concatenated(part.keys for part in parts),
+            np.concatenate([part.timestamps for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            None if parts[0].fields is None else concatenated(part.fields or () for part in parts),
+            concatenated(part.rejected for part in parts),
+            sum(part.skipped for part in parts),
+        )

@@ -1,6 +1,8 @@
 """Ways to treat a whole column of values with little or no Python per value."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,3 +25,7 @@ def per_distinct(function: Callable[[Any], T], values: Sequence[Any]) -> list[T]
 
 def pick(values: Sequence[T], positions: Sequence[int]) -> list[T]:
     return [values[position] for position in positions]
+
+
+def concatenated(lists: Iterable[Sequence[T]]) -> list[T]:
+    return reduce(iadd, lists, [])

@@ -42,37 +42,46 @@ class Decoder:
 
     def decode(self, messages: Messages) -> Decoded:
         """Raises RetryLater, having consumed nothing, while the Schema Registry is away."""
-        everything, faults, tombstones = self._parse(messages, self._format, self._shape)
+        step = self._format.most_at_once
+        parts = [self._decode(messages, start, start + step) for start in range(0, len(messages) or 1, step)]
+        events = zip(*(part.events for part in parts), strict=True)
+        return Decoded(list(map(Events.join, events)), sum(part.unmatched for part in parts))
+
+    def _decode(self, messages: Messages, start: int, stop: int) -> Decoded:
+        everything, faults, tombstones = self._parse(messages, start, stop, self._format, self._shape)
         readable, unreadable = everything, None
         if faults or tombstones:
-            faulty = np.zeros(len(messages), bool)
+            faulty = np.zeros(len(everything), bool)
             faulty[list(faults)] = True
             sound = ~faulty
             sound[tombstones] = False
             readable, unreadable = everything.keep(sound), everything.keep(faulty)
-        taken = np.zeros(len(messages), bool)
+        taken = np.zeros(len(everything), bool)
         results = []
         for extraction in self._extractions:
             rows = extraction.select(readable)
             events = extraction.extract(rows)
-            taken[rows.positions] = True
+            taken[rows.positions - start] = True
             if unreadable:
                 positions = extraction.may_concern(unreadable).positions
-                taken[positions] = True
-                events.rejected += [Rejection(position, *faults[position]) for position in positions.tolist()]
+                taken[positions - start] = True
+                events.rejected += [Rejection(position, *faults[position - start]) for position in positions.tolist()]
             events.rejected.sort()
             results.append(events)
-        return Decoded(results, len(messages) - int(np.count_nonzero(taken)))
+        return Decoded(results, len(taken) - int(np.count_nonzero(taken)))
 
     def read(self, messages: Messages, path_text: str) -> list[Any]:
         """Each message's value at one more path, or None. This parses them again."""
         path = _option_path(path_text)
         shape = shape_of([], [path.steps] if path.source == "payload" else [])
         format = open_format(self._format_name, shape, self._input.schema_registry)
-        return self._parse(messages, format, shape)[0].values(path)
+        return self._parse(messages, 0, len(messages), format, shape)[0].values(path)
 
-    def _parse(self, messages: Messages, format: Format, shape: Leaf | Branch) -> tuple[Rows, Faults, list[int]]:
-        values: list[Any] = messages.values
+    def _parse(
+        self, messages: Messages, start: int, stop: int, format: Format, shape: Leaf | Branch
+    ) -> tuple[Rows, Faults, list[int]]:
+        """The faults and the tombstones are counted from `start`."""
+        values: list[Any] = messages.values[start:stop]
         limit = self._input.max_message_size
         tombstones: list[int] = []
         try:
@@ -88,7 +97,7 @@ class Decoder:
         for position in [position for position in faults if values[position].strip() == b"null"]:
             del faults[position]
             tombstones.append(position)
-        return Rows(shape, parsed, messages, np.arange(len(values), dtype=np.int64)), faults, tombstones
+        return Rows(shape, parsed, messages, np.arange(start, start + len(values), dtype=np.int64)), faults, tombstones
 
 
 def _parse_some(format: Format, values: list[Any], limit: int, longest: int, blank: Any) -> tuple[list[Any], Faults]:

@@ -25,6 +25,8 @@ from detector.settings import Feature, PipelineSettings
 # For each row that leaves: its reason and sentence, or None for a skip. The first finding stands.
 Verdicts = dict[int, tuple[str, str] | None]
 
+_encode_lines = msgspec.json.Encoder().encode_lines
+
 
 class Extraction:
     def __init__(self, pipeline: PipelineSettings, key_field: Path | None = None) -> None:
@@ -166,13 +168,13 @@ class Extraction:
         _refuse_longer(keys, MAX_KEY_BYTES, "key_too_long", "the key", verdicts)
         return cast("list[bytes | None]", keys)
 
-    def _fields(self, rows: Rows, verdicts: Verdicts) -> list[msgspec.Raw] | None:
+    def _fields(self, rows: Rows, verdicts: Verdicts) -> list[bytes] | None:
         if not self._include:
             return None
-        columns = [map(msgspec.json.encode, rows.values(path)) for path in self._include.values()]
+        columns = [_encode_lines(rows.values(path)).splitlines() for path in self._include.values()]
         fields = list(map(self._fields_template.__mod__, zip(*columns, strict=True)))
         _refuse_longer(fields, MAX_INCLUDED_BYTES, "include_too_large", "what `include` copies", verdicts)
-        return list(map(msgspec.Raw, fields))
+        return fields
 
 
 def _is_plain(feature: Feature) -> bool:

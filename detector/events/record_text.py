@@ -27,11 +27,13 @@ SEEN = as_array(b',"seen":')
 STATUS_SCORED = as_array(b',"status":"scored","score":')
 STATUS_WARMING = as_array(b',"status":"warming","score":')
 THRESHOLD = as_array(b',"threshold":')
-ANOMALY = as_array(b',"anomaly":true}')
-NO_ANOMALY = as_array(b',"anomaly":false}')
+ANOMALY = as_array(b',"anomaly":true')
+NO_ANOMALY = as_array(b',"anomaly":false')
+FIELDS = as_array(b',"fields":')
+END = as_array(b"}")
 POWERS_OF_TEN = 10 ** np.arange(19, dtype=np.uint64)
 TEN = np.uint64(10)
-MOST_FIXED_BYTES: Final = 3 * 20 + sum(map(len, (TIMESTAMP, SEEN, STATUS_WARMING, THRESHOLD, NO_ANOMALY)))
+MOST_FIXED_BYTES: Final = 3 * 20 + sum(map(len, (TIMESTAMP, SEEN, STATUS_WARMING, THRESHOLD, NO_ANOMALY, FIELDS, END)))
 
 
 def put(out: Bytes, end: int, text: Bytes) -> int:
@@ -59,33 +61,42 @@ def put_integer(out: Bytes, end: int, value: int) -> int:
     return end + digits
 
 
+def put_entry(out: Bytes, end: int, lines: Bytes, starts: IntVector, entry: int) -> int:
+    return put(out, end, lines[starts[entry] : starts[entry + 1] - 1])
+
+
 class RecordText(Component):
     def write(
         self,
         head: Bytes,
         keys: Bytes,
         timestamps: IntVector,
-        places: Bytes,
-        place_bounds: IntVector,
-        place_of: IntVector,
         offsets: IntVector,
         results: NDArray[np.void],
-        numbers: Bytes,
+        scores: Bytes,
+        fields: Bytes,
+        shared: Bytes,
+        shared_starts: IntVector,
+        place_of: IntVector,
+        threshold_of: IntVector,
         out: Bytes,
         lengths: IntVector,
     ) -> int:
-        """`numbers` holds each event's score and threshold. A place runs from `topic` up to the offset's value."""
-        end = key = number = 0
+        """`shared` has the lines that many events use: thresholds, and places, from `topic` up to the offset."""
+        end = key = score = field = 0
         for i in range(len(results)):
-            start, result, place = end, results[i], place_of[i]
+            start, result = end, results[i]
             end, key = put_line(out, put(out, end, head), keys, key)
             end = put(out, end, TIMESTAMP)
             end = put(out, end, NULL) if timestamps[i] == NO_TIMESTAMP else put_integer(out, end, timestamps[i])
-            end = put_integer(out, put(out, end, places[place_bounds[place] : place_bounds[place + 1]]), offsets[i])
+            end = put_integer(out, put_entry(out, end, shared, shared_starts, place_of[i]), offsets[i])
             end = put_integer(out, put(out, end, SEEN), result["seen"])
             end = put(out, end, STATUS_SCORED) if result["outcome"] == SCORED else put(out, end, STATUS_WARMING)
-            end, number = put_line(out, end, numbers, number)
-            end, number = put_line(out, put(out, end, THRESHOLD), numbers, number)
+            end, score = put_line(out, end, scores, score)
+            end = put_entry(out, put(out, end, THRESHOLD), shared, shared_starts, threshold_of[i])
             end = put(out, end, ANOMALY) if result["anomaly"] else put(out, end, NO_ANOMALY)
+            if len(fields):
+                end, field = put_line(out, put(out, end, FIELDS), fields, field)
+            end = put(out, end, END)
             lengths[i] = end - start
         return end

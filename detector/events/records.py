@@ -2,18 +2,19 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from connectors.messages import NO_TIMESTAMP
 from detector.alerting.incident import NEW_BASELINE, OPENED, RECOVERED
 from detector.engine import Instance
+from detector.events.columns import per_distinct, pick
 from detector.events.keys import key_text
-from detector.events.record_text import MOST_FIXED_BYTES, RecordText, as_array
+from detector.events.record_text import MOST_FIXED_BYTES, NEWLINE, RecordText, as_array
 from detector.fields import IntVector
 from detector.scoring.results import (
     FROM_FILE,
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
 MOST_REASONS = 10
 LEAST_SHARE = 0.01
 RESOLUTIONS = {RECOVERED: "recovered", NEW_BASELINE: "new_baseline"}
+
+_PLAIN = bytes(range(ord(" "), ord("~") + 1)).translate(None, b'"\\')
+_encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_lines
 
 
 class Reason(Struct, gc=False):
@@ -56,31 +60,36 @@ class IncidentRecord(Struct, omit_defaults=True, gc=False):
     why: list[Reason] | None = None
 
 
-def _key_texts(keys: Sequence[Any]) -> Iterable[str | None]:
-    """`key_text` of each key, with no Python call for each where all are plain."""
-    try:
-        joined = b"\n".join(keys).decode()
-    except (TypeError, UnicodeDecodeError):
-        return map(key_text, keys)
-    texts = joined.split("\n")
-    return texts if len(texts) == len(keys) and "hex:" not in joined else map(key_text, keys)
+def _key_lines(keys: Sequence[Any]) -> bytes:
+    """Each key as JSON, on a line. Plain ASCII needs only its quotes."""
+    with suppress(TypeError):  # a null key
+        joined = b'"\n"'.join(keys)
+        if len(joined.translate(None, _PLAIN)) == 3 * (len(keys) - 1) and b"hex:" not in joined:
+            return b'"%b"\n' % joined
+    return _encode_lines(per_distinct(key_text, keys))
 
 
-def _with_member(record: bytes, name: bytes, value: bytes | Raw) -> bytes:
-    return b'%b,"%b":%b}' % (record[:-1], name, value)
+def _distinct(column: IntVector) -> tuple[IntVector, IntVector]:
+    """The values, and which of them each entry is."""
+    if (column == column[0]).all():
+        return column[:1], np.zeros(len(column), np.int64)
+    return np.unique(column, return_inverse=True)
+
+
+def _with_member(record: bytes, name: bytes, value: Any) -> bytes:
+    return b'%b,"%b":%b}' % (record[:-1], name, _encode(value))
 
 
 class RecordEncoder:
     def __init__(self, scorer: "Scorer", input_topics: Iterable[str] = ()) -> None:
         self._scorer = scorer
         self._topics = {origin_of(topic, 0) >> PARTITION_BITS: topic for topic in input_topics}
-        encoder = msgspec.json.Encoder()
-        self._encode, self._encode_lines = encoder.encode, encoder.encode_lines
-        self._head = as_array(b'{"pipeline":%b,"key":' % self._encode(scorer.name))
+        self._head = as_array(b'{"pipeline":%b,"key":' % _encode(scorer.name))
         self._text = Instance(RecordText())
         self._write = self._text.kernel("write")
         zero = np.zeros(1, np.int64)
-        self._common_part(np.zeros(1, RESULT), [None], zero, zero, zero)  # compiles now, not inside a consumer group
+        # Compiles now, not inside a consumer group.
+        self._common_part(np.zeros(1, RESULT), [None], zero, Sources(zero, zero), None)
 
     def records(
         self,
@@ -88,62 +97,58 @@ class RecordEncoder:
         keys: Sequence[bytes | None],
         timestamps: IntVector,
         sources: Sources,
-        fields: Sequence[Raw] | None = None,
+        fields: Sequence[bytes] | None = None,
         only_anomalies: bool = False,
     ) -> tuple[IntVector, list[bytes]]:
         """The events that yield a record, and those records."""
-        table, (origins, offsets) = results.table, sources
+        table = results.table
         emitted = table["outcome"] <= WARMING
         indexes = np.flatnonzero(emitted & table["anomaly"] if only_anomalies else emitted)
         if not len(indexes):
             return indexes, []
         if len(indexes) < len(table):
-            table, timestamps, origins, offsets = (
-                table[indexes],
-                timestamps[indexes],
-                origins[indexes],
-                offsets[indexes],
-            )
-            chosen = indexes.tolist()
-            keys = list(map(keys.__getitem__, chosen))
-            fields = fields and list(map(fields.__getitem__, chosen))
-        records = self._common_part(table, keys, timestamps, origins, offsets)
-        if fields:
-            records = list(map(_with_member, records, repeat(b"fields"), fields))
+            table, timestamps, sources = table[indexes], timestamps[indexes], sources.at(indexes)
+            keys, fields = pick(keys, indexes.tolist()), fields and pick(fields, indexes.tolist())
+        records = self._common_part(table, keys, timestamps, sources, fields)
         members = np.flatnonzero((table["incident_offset"] != NO_INCIDENT) & (table["incident_change"] <= OPENED))
-        for i, opening in zip(
-            members.tolist(), table[members][["incident_origin", "incident_offset"]].tolist(), strict=True
-        ):
-            records[i] = _with_member(records[i], b"incident", self._encode(self._incident_id(*opening)))
+        for i, incident in zip(members.tolist(), self._incident_ids(table[members]), strict=True):
+            records[i] = _with_member(records[i], b"incident", incident)
         if len(anomalies := np.flatnonzero(table["anomaly"])):
             for i, reasons in zip(anomalies.tolist(), self._reasons(results, table["detail"][anomalies]), strict=True):
-                records[i] = _with_member(records[i], b"why", self._encode(reasons))
+                records[i] = _with_member(records[i], b"why", reasons)
         return indexes, records
 
     def _common_part(
-        self, table: Any, keys: Sequence[bytes | None], timestamps: IntVector, origins: IntVector, offsets: IntVector
+        self,
+        table: Any,
+        keys: Sequence[bytes | None],
+        timestamps: IntVector,
+        sources: Sources,
+        fields: Sequence[bytes] | None,
     ) -> list[bytes]:
-        if (origins == origins[0]).all():
-            distinct, place_of = origins[:1], np.zeros(len(table), np.int64)
-        else:
-            distinct, place_of = np.unique(origins, return_inverse=True)
-        places = list(map(self._place_text, distinct.tolist()))
-        key_lines = self._encode_lines(_key_texts(keys))
-        # msgspec writes NaN, which both are while warming, as null.
-        number_lines = self._encode_lines(np.column_stack((table["score"], table["threshold"])).ravel().tolist())
-        each = len(self._head) + max(map(len, places)) + MOST_FIXED_BYTES
-        out = np.empty(len(table) * each + len(key_lines) + len(number_lines), np.uint8)
+        origins, place_of = _distinct(sources.origins)
+        thresholds, threshold_of = _distinct(table["threshold"].view(np.int64))
+        # msgspec writes NaN, which the threshold and the score are while warming, as null.
+        places = b"".join(map(self._place_line, origins.tolist()))
+        shared = as_array(places + _encode_lines(thresholds.view(np.float64).tolist()))
+        starts = np.append(0, np.flatnonzero(shared == NEWLINE) + 1)
+        key_lines, score_lines = _key_lines(keys), _encode_lines(table["score"].tolist())
+        field_lines = b"\n".join(fields) + b"\n" if fields else b""
+        each = len(self._head) + 2 * int(np.diff(starts).max()) + MOST_FIXED_BYTES
+        out = np.empty(len(table) * each + len(key_lines) + len(score_lines) + len(field_lines), np.uint8)
         lengths = np.empty(len(table), np.int64)
         size = self._write(
             self._head,
             as_array(key_lines),
             np.array(timestamps, np.int64),
-            as_array(b"".join(places)),
-            np.cumsum([0, *map(len, places)]),
-            place_of,
-            np.array(offsets, np.int64),
+            np.array(sources.offsets, np.int64),
             table,
-            as_array(number_lines),
+            as_array(score_lines),
+            as_array(field_lines),
+            shared,
+            starts,
+            place_of,
+            threshold_of + len(origins),
             out,
             lengths,
         )
@@ -154,23 +159,25 @@ class RecordEncoder:
     ) -> tuple[IntVector, list[bytes]]:
         """The events that opened or resolved an incident, and the records that say so."""
         indexes, encoded = np.flatnonzero(results.table["incident_change"]), []
-        for i, time in zip(indexes.tolist(), timestamps[indexes].tolist(), strict=True):
-            result = results.table[i]
-            change = int(result["incident_change"])
+        table = results.table[indexes]
+        reasons = iter(self._reasons(results, table["detail"][table["incident_change"] == OPENED]))
+        columns = indexes, timestamps[indexes], *sources.at(indexes), table[["incident_change", "score", "threshold"]]
+        for incident, i, time, origin, offset, (change, score, threshold) in zip(
+            self._incident_ids(table), *(column.tolist() for column in columns), strict=True
+        ):
             record = IncidentRecord(
-                self._incident_id(int(result["incident_origin"]), int(result["incident_offset"])),
+                incident,
                 "opened" if change == OPENED else "resolved",
                 self._scorer.name,
                 key_text(keys[i]),
                 None if time == NO_TIMESTAMP else time,
-                *self._place(int(sources.origins[i])),
-                int(sources.offsets[i]),
+                *self._place(origin),
+                offset,
                 RESOLUTIONS.get(change),
             )
             if change == OPENED:
-                record.score, record.threshold = float(result["score"]), float(result["threshold"])
-                (record.why,) = self._reasons(results, np.array([result["detail"]]))
-            encoded.append(self._encode(record))
+                record.score, record.threshold, record.why = score, threshold, next(reasons)
+            encoded.append(_encode(record))
         return indexes, encoded
 
     def closing(self, address: int, key: bytes | None, reason: str) -> bytes | None:
@@ -179,7 +186,7 @@ class RecordEncoder:
         if opening is None:
             return None
         incident, name = self._incident_id(*opening), self._scorer.name
-        return self._encode(IncidentRecord(incident, "resolved", name, key_text(key), None, None, None, None, reason))
+        return _encode(IncidentRecord(incident, "resolved", name, key_text(key), None, None, None, None, reason))
 
     def _place(self, origin: int) -> tuple[str | None, int | None]:
         if origin == FROM_FILE:
@@ -188,9 +195,11 @@ class RecordEncoder:
         # An incident can outlive its topic's place in the config.
         return self._topics.get(digest) or f"{digest:08x}", partition
 
-    def _place_text(self, origin: int) -> bytes:
-        topic, partition = map(self._encode, self._place(origin))
-        return b',"topic":%b,"partition":%b,"offset":' % (topic, partition)
+    def _place_line(self, origin: int) -> bytes:
+        return b',"topic":%b,"partition":%b,"offset":\n' % tuple(map(_encode, self._place(origin)))
+
+    def _incident_ids(self, table: Any) -> Iterable[str]:
+        return map(self._incident_id, table["incident_origin"].tolist(), table["incident_offset"].tolist())
 
     def _incident_id(self, origin: int, offset: int) -> str:
         if origin == FROM_FILE:

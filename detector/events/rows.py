@@ -38,8 +38,10 @@ class Rows:
         return Rows(self._shape, parsed, self.messages, self.positions[chosen])
 
     def message_keys(self) -> list[bytes | None]:
-        keys = self.messages.keys
-        return keys if len(self) == len(keys) else pick(keys, self.positions.tolist())
+        keys, positions = self.messages.keys, self.positions
+        if len(self) and positions[-1] - positions[0] == len(self) - 1:
+            return keys[positions[0] : positions[-1] + 1]
+        return pick(keys, positions.tolist())
 
     def values(self, path: Path) -> list[Any]:
         """Each row's value at a path, or None."""

@@ -63,6 +63,9 @@ class Branch:
         numbers = [step for step, child in children.items() if isinstance(child, Leaf) and child.is_number]
         self.numbers = {step: column for column, step in enumerate(numbers)}
         self._fills = [child.fill for child in children.values()]
+        self._number_places = [place for place, step in enumerate(children) if step in self.numbers]
+        # Any object can be packed as a boolean, which holds the place of an entry that is no number.
+        self._pack = struct.Struct("=" + "".join("d" if step in self.numbers else "?7x" for step in children)).pack
         self._packed = np.dtype([("", "f8")] * len(self.numbers))
         self._wire = self._wire_format() if children and len(self.numbers) == len(children) else None
 
@@ -90,14 +93,13 @@ class Branch:
             if len(encoded) == start + count * self._wire.itemsize:
                 records = np.frombuffer(encoded, self._wire, offset=start)
                 return records.astype(self._packed).view(np.float64).reshape(count, width)
-        get = attrgetter(*[self.attributes[step] for step in self.numbers])
-        if width == 1:
-            return np.fromiter(map(get, structs), np.float64, count).reshape(count, 1)
         try:
-            packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, map(get, structs)))
-            return np.frombuffer(packed).reshape(count, width)
+            packed = bytearray().join(starmap(self._pack, map(msgspec.structs.astuple, structs)))
         except struct.error:  # a null, which numpy reads as NaN
-            return np.fromiter(chain.from_iterable(map(get, structs)), np.float64, count * width).reshape(count, width)
+            get = attrgetter(*[self.attributes[step] for step in self.numbers])
+            numbers = map(get, structs) if width == 1 else chain.from_iterable(map(get, structs))
+            return np.fromiter(numbers, np.float64, count * width).reshape(count, width)
+        return np.frombuffer(packed).reshape(count, len(self.children)).take(self._number_places, axis=1)
 
     def _wire_format(self) -> np.dtype[Any]:
         entries = [9 if self.is_array else len(_to_msgpack(step)) + 9 for step in self.children]

@@ -49,6 +49,9 @@ class Sources(NamedTuple):
     """See `origin_of`."""
     offsets: NDArray[np.int64]
 
+    def at(self, which: slice | NDArray[np.int64]) -> "Sources":
+        return Sources(self.origins[which], self.offsets[which])
+
 
 @dataclass(slots=True)
 class Results:

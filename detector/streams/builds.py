@@ -9,6 +9,7 @@ from detector.errors import UnsafeError
 from detector.events.records import RecordEncoder
 from detector.scoring import Scorer
 from detector.settings import PipelineSettings
+from detector.streams import clock
 from detector.streams.entries import Declaration
 
 
@@ -58,6 +59,8 @@ class Builds:
 
     def _build(self, settings: PipelineSettings, start_from: bytes | None) -> Build:
         scorer = Scorer(settings, start_from)
+        if settings.streams.idle_ttl:
+            clock.compile_now()
         declaration = Declaration(
             settings.name,
             settings.version,

@@ -1,6 +1,7 @@
 """The time by which idle streams expire: read from the events, and hard for one sender to push forward."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Final
 from zlib import crc32
 
@@ -8,6 +9,8 @@ import numpy as np
 from msgspec.structs import astuple
 
 from connectors.messages import NO_TIMESTAMP
+from detector.engine import Instance
+from detector.fields import Component, IntVector
 from detector.streams.entries import ClockState
 from detector.streams.table import Ints, Key
 
@@ -23,29 +26,48 @@ def speakers_of(keys: Sequence[Key]) -> Ints:
     return np.fromiter(map(crc32, [key or b"" for key in keys]), np.int64, len(keys))
 
 
-def advance(clock: ClockState, timestamps: Ints, speakers: Ints, ttl: int) -> tuple[ClockState, Ints]:
-    """The clock after these events, and its reading at each. Times are in milliseconds.
+class Ticker(Component):
+    """A time is believed once two events in a row have reached it.
 
-    A time is believed once two events in a row have reached it. If both have one key, the clock gains no more than
-    has passed for that key since another spoke, so a host whose clock is hours ahead expires nobody.
+    If both have one key, the clock gains no more than has passed for that key since another spoke, so a host whose
+    clock is hours ahead expires nobody.
     """
-    started, now, previous, last_speaker, lead, doubted = astuple(clock)
-    step, far_ahead = max(ttl // STEPS_PER_TTL, 1), FAR_AHEAD_MS + ttl
-    readings = []
-    for timestamp, speaker in zip(timestamps.tolist(), speakers.tolist(), strict=True):
-        is_far = timestamp - now > far_ahead and now != NO_TIMESTAMP
-        doubted = doubted + 1 if is_far else 0
-        if timestamp != NO_TIMESTAMP and not 0 < doubted <= MOST_DOUBTED:
-            believed = (timestamp if timestamp < previous else previous) - (lead if speaker == last_speaker else 0)
-            if believed > now:
-                if now == NO_TIMESTAMP:
-                    started = believed - believed % step
-                now = believed
-            if speaker != last_speaker:
-                lead = timestamp - now if timestamp > now != NO_TIMESTAMP else 0
-                last_speaker = speaker
-            previous = timestamp
-        readings.append(now)
-    times = np.array(readings, np.int64)
-    times -= np.where(times == NO_TIMESTAMP, 0, times % step)
-    return ClockState(started, now, previous, last_speaker, lead, doubted), times
+
+    def run(self, clock: IntVector, timestamps: IntVector, speakers: IntVector, ttl: int, times: IntVector) -> None:
+        """`clock` holds the fields of a `ClockState`."""
+        started, now, previous, last_speaker, lead, doubted = clock
+        step = max(ttl // STEPS_PER_TTL, 1)
+        for i in range(len(timestamps)):
+            timestamp, speaker = timestamps[i], speakers[i]
+            is_far = timestamp > now != NO_TIMESTAMP and timestamp - now - ttl > FAR_AHEAD_MS
+            doubted = doubted + 1 if is_far else 0
+            if timestamp != NO_TIMESTAMP and not 0 < doubted <= MOST_DOUBTED:
+                believed = min(timestamp, previous) - (lead if speaker == last_speaker else 0)
+                if believed > now:
+                    if now == NO_TIMESTAMP:
+                        started = believed - believed % step
+                    now = believed
+                if speaker != last_speaker:
+                    lead = timestamp - now if timestamp > now != NO_TIMESTAMP else 0
+                    last_speaker = speaker
+                previous = timestamp
+            times[i] = now if now == NO_TIMESTAMP else now - now % step
+        clock[0], clock[1], clock[2], clock[3], clock[4], clock[5] = started, now, previous, last_speaker, lead, doubted
+
+
+@cache
+def _ticker() -> Instance:
+    return Instance(Ticker())
+
+
+def advance(clock: ClockState, timestamps: Ints, speakers: Ints, ttl: int) -> tuple[ClockState, Ints]:
+    """The clock after these events, and its reading at each. Times are in milliseconds."""
+    state, times = np.array(astuple(clock), np.int64), np.empty(len(timestamps), np.int64)
+    _ticker().call("run", state, np.array(timestamps, np.int64), speakers, ttl, times)
+    return ClockState(*state.tolist()), times
+
+
+def compile_now() -> None:
+    """So that a worker compiles before it joins its group."""
+    none = np.empty(0, np.int64)
+    advance(ClockState(), none, none, 1)

@@ -221,7 +221,7 @@ class PipelineStreams:
     def _score(self, work: _Work, which: slice | Ints, rows: Ints, established: int) -> None:
         """Run the scorer. Rows from `established` on are new, and stay only if they accept an event."""
         events, table = work.events, self.table
-        sources = Sources(work.sources.origins[which], work.sources.offsets[which])
+        sources = work.sources.at(which)
         results = self.scorer.process(table.addresses[rows], events.values[which], events.timestamps[which], sources)
         work.parts.append((which, results))
         if results.outcomes.max() >= REJECTED:

@@ -6,11 +6,11 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Raw
 
-from detector.errors import DetectorError
 from detector.events.batch import Events
-from detector.scoring.results import FAILED, Results, Sources
+from detector.events.columns import pick
+from detector.scoring.results import Results, Sources
+from detector.streams.backlog import Backlog
 from detector.streams.builds import Build, Builds, CannotBuild
 from detector.streams.clock import advance
 from detector.streams.entries import (
@@ -53,13 +53,24 @@ class Restorer:
     def __init__(
         self, builds: Builds, era: int, allowance: Allowance | None = None, leave_out: Collection[str] = ()
     ) -> None:
-        self.state = PartitionState(allowance)
+        self._state = PartitionState(allowance)
         self.checkpoints: list[Place] = []
         self.logged: list[Declaration] = []
         """The latest declarations as the log has them, which this release might word otherwise."""
         self.listener: Callable[[Relearned], None] | None = None
         self._builds, self._era, self._leave_out = builds, era, leave_out
         self._keys: dict[PipelineStreams, dict[int, Key]] = {}
+        self._backlogs: dict[PipelineStreams, Backlog] = {}
+
+    @property
+    def state(self) -> PartitionState:
+        """As of all that has been applied."""
+        self._catch_up()
+        return self._state
+
+    @property
+    def declarations(self) -> list[Declaration]:
+        return self._state.declarations
 
     def apply(self, share: Share, until: int | None = None) -> None:
         """Apply a share, or only what the input below offset `until` caused in it."""
@@ -70,7 +81,7 @@ class Restorer:
         for entry in share.entries:
             if isinstance(entry, Checkpoint):
                 self._declare(entry.pipelines, share.place)
-            elif (streams := self.state.pipelines.get(entry.pipeline)) is not None:
+            elif (streams := self._state.pipelines.get(entry.pipeline)) is not None:
                 match entry:
                     case Rows():
                         self._relearn(streams, entry, until)
@@ -87,25 +98,30 @@ class Restorer:
                         count = _below(integers(entry.offsets), until)
                         heard = integers(entry.timestamps)[:count], integers(entry.speakers)[:count]
                         streams.clock = advance(streams.clock, *heard, streams.ttl)[0]
-        self.state.journal.entries.clear()
+        self._state.journal.entries.clear()
         if whole and not share.commit.staging:
             for mark in share.commit.pipelines:
-                if (streams := self.state.pipelines.get(mark.name)) is not None:
+                if (streams := self._state.pipelines.get(mark.name)) is not None:
                     streams.clock, streams.failures = mark.clock, mark.failures
 
     def verify(self, commit: Commit) -> None:
         """Once a commit's share is applied, every stream that it counts must be there."""
         for mark in commit.pipelines:
-            streams = self.state.pipelines.get(mark.name)
+            streams = self._state.pipelines.get(mark.name)
             if streams is not None and len(streams) != mark.streams:
                 raise DamagedLog(f'it counts {mark.streams} streams of "{mark.name}" and holds {len(streams)}')
+
+    def _catch_up(self) -> None:
+        for backlog in self._backlogs.values():
+            backlog.learn()
 
     def _declare(self, declarations: list[Declaration], place: Place) -> None:
         self.checkpoints.append(place)
         if declarations != self.logged:
             self.logged = declarations
             self.state.declare([build for each in declarations if (build := self._build(each))])
-            self._keys = {streams: self._keys.get(streams, {}) for streams in self.state.pipelines.values()}
+            self._keys = {streams: self._keys.get(streams, {}) for streams in self._state.pipelines.values()}
+            self._backlogs = {streams: Backlog(streams) for streams in self._keys}
 
     def _build(self, declaration: Declaration) -> Build | None:
         if declaration.name in self._leave_out:
@@ -135,7 +151,9 @@ class Restorer:
         if len(entry.states) != len(ids) * table.row_bytes or len(entry.keys) != len(ids):
             raise DamagedLog(f'a snapshot of "{streams.name}" has the wrong length')
         unknown = np.flatnonzero(self._rows(streams, ids)[0] == ABSENT)
-        self._add(streams, [entry.keys[index] for index in unknown.tolist()], ids[unknown])
+        if len(unknown) < len(ids):
+            self._backlogs[streams].learn()
+        self._add(streams, pick(entry.keys, unknown.tolist()), ids[unknown])
         rows = self._rows(streams, ids)[0]
         states = np.frombuffer(entry.states, np.uint8).reshape(len(ids), table.row_bytes)
         for row, state in zip(rows.tolist(), states, strict=True):
@@ -144,6 +162,7 @@ class Restorer:
         table.bases[rows] = self.checkpoints[-1].sequence
 
     def _evict(self, streams: PipelineStreams, ids: Ints) -> None:
+        self._backlogs[streams].learn()
         rows = self._rows(streams, ids)[0]
         for stream_id in ids[rows != ABSENT].tolist():
             del self._keys[streams][stream_id]
@@ -153,6 +172,7 @@ class Restorer:
         if entry.action == "reset":
             self._evict(streams, np.array([entry.id]))
         elif entry.id in self._keys[streams]:
+            self._backlogs[streams].learn()
             streams.steer(self._keys[streams][entry.id], entry.action)
 
     def _relearn(self, streams: PipelineStreams, entry: Rows, until: int | None) -> None:
@@ -165,20 +185,20 @@ class Restorer:
             return
         values, timestamps = floats(entry.values).reshape(-1, width)[known], integers(entry.timestamps)[known]
         origins = np.broadcast_to(integers(entry.origins), offsets.shape)
-        sources = Sources(origins[known], (integers(entry.source_offsets) if entry.source_offsets else offsets)[known])
-        explain = self.listener is not None
-        results = streams.scorer.process(streams.addresses[rows[known]], values, timestamps, sources, explain)
-        if len(failed := np.flatnonzero(results.outcomes == FAILED)):
-            error = streams.scorer.rejection(results, int(failed[0]))[1]
-            raise DetectorError(f'a step of pipeline "{streams.name}" failed on an event that it once learned: {error}')
+        sources = Sources(origins, integers(entry.source_offsets) if entry.source_offsets else offsets).at(known)
         if entry.times:
             np.maximum.at(streams.table.active, rows[known], integers(entry.times)[known])
+        backlog = self._backlogs[streams]
         if self.listener:
-            events = Events(offsets[known], [keys[index] for index in known.tolist()], timestamps, values)
+            backlog.learn()
+        backlog.add(rows[known], values, timestamps, sources)
+        if self.listener and (results := backlog.learn(explain=True)):
+            events = Events(offsets[known], pick(keys, known.tolist()), timestamps, values)
             if entry.fields is not None:
-                fields = entry.fields.split(FIELD_SEPARATOR)
-                events.fields = [Raw(fields[index]) for index in known.tolist()]
+                events.fields = pick(entry.fields.split(FIELD_SEPARATOR), known.tolist())
             self.listener(Relearned(streams, events, sources, results))
+        elif backlog.is_due:
+            backlog.learn()
 
 
 def _below(offsets: Ints, until: int | None) -> int:

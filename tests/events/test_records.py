@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-from msgspec import Raw
 
 from connectors.messages import NO_TIMESTAMP
 from detector.events.keys import key_text
@@ -26,7 +25,7 @@ def test_any_batch_reads_back_as_its_events():
             values = random.normal(size=count) * 10.0 ** random.integers(-300, 300, count)
             table[name] = np.where(table["outcome"] == WARMING, np.nan, values)
         sources = Sources(np.array([origin_of(*place) for place in places]), offsets)
-        fields = [Raw(b'{"n":%d}' % i) for i in range(count)]
+        fields = [b'{"n":%d}' % i for i in range(count)]
 
         indexes, records = encoder.records(Results(table, np.zeros((0, 1, 3))), keys, timestamps, sources, fields)
 

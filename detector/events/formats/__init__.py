@@ -10,6 +10,9 @@ Faults = dict[int, tuple[str, str]]
 
 
 class Format(Protocol):
+    most_at_once: int
+    """Messages to parse in one call. What a few are parsed into is read and freed within the processor's cache."""
+
     def parse(self, values: list[bytes], longest: int) -> tuple[list[Any], Faults]:
         """An entry for every value, blank where there is a fault. `longest` bounds the values' lengths."""
 

@@ -46,6 +46,8 @@ def kernel(function: Function) -> Function:
 
 
 class LineProtocol:
+    most_at_once = Json.most_at_once
+
     def __init__(self, shape: Leaf | Branch) -> None:
         self._json = Json(shape)
         self.parse([b""], 0)  # compiles now, not during the first batch

@@ -22,6 +22,8 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
 
 
 class Json:
+    most_at_once = 1000
+
     def __init__(self, shape: Leaf | Branch) -> None:
         self._shape = shape
         self._blank = shape.blank

@@ -5,6 +5,7 @@ Each message is read with the schema that it was written with, and paths go by n
 
 import logging
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -48,6 +49,9 @@ Parse = Callable[[list[bytes]], tuple[list[Any], Faults]]
 
 
 class Registry:
+    # The time for look-ups, and the memory of unknown ids, are a whole batch's.
+    most_at_once = sys.maxsize
+
     def __init__(self, shape: Leaf | Branch, properties: Mapping[str, str] | None) -> None:
         if not properties:
             raise ConfigError("`format: registry` is read from Kafka only. For a file, use `format: json`.")

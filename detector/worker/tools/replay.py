@@ -86,7 +86,7 @@ def _replay(stretch: _Stretch, emit: Emit, warned: set[str]) -> Job[None]:
 
 
 def _warn_of_revisions(restorer: Restorer, warned: set[str]) -> None:
-    current = {each.name: each.revisions for each in restorer.state.declarations}
+    current = {each.name: each.revisions for each in restorer.declarations}
     for logged in restorer.logged:
         if current.get(logged.name, logged.revisions) != logged.revisions and logged.name not in warned:
             warned.add(logged.name)
