@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from benchmarks.matrix import AUTO, FOREST, MATRIX
 from benchmarks.peers import COMMIT_SECONDS, PeerTrack
-from benchmarks.race import broker
+from benchmarks.race import race
+from benchmarks.track import broker
 from tests.support.kafka import exit_on_sigterm
 
-FULL_WINDOWS, _ = MATRIX["Models, with full windows"]
+FULL_WINDOWS, _ = MATRIX["Full windows"]
 CHART = Path(__file__).parents[1] / "docs" / "images" / "throughput.svg"
 COPY = "Copy loop, no model"
 OURS = {"stream-detector, auto": AUTO, "stream-detector, scaler and forest": FOREST}
@@ -27,25 +28,32 @@ def scaled(workload, scale):
     return replace(workload, **sizes)
 
 
-def median(laps):
-    return sorted(laps, key=lambda lap: lap.per_cpu_second)[(len(laps) - 1) // 2]
+def share_of_copy(pair):
+    ours, copy = pair
+    return ours.per_cpu_second / copy.per_cpu_second
 
 
-def race(workload, rounds, commit_seconds):
+def run(workload, rounds, commit_seconds):
+    """Each contender's lap, and our shares of the copy loop in each round, in rising order."""
     with broker() as kafka, PeerTrack(kafka, workload) as track:
-        turns = [
-            {COPY: track.copy_loop(), **{name: track.worker(pipeline) for name, pipeline in OURS.items()}}
-            for _ in range(rounds)
-        ]
-        laps = {name: median([turn[name] for turn in turns]) for name in turns[0]}
-        return laps | {STREAMS: track.kafka_streams(commit_seconds), QUIX: track.quix_streams(commit_seconds)}
+        pairs = {
+            name: sorted(
+                (race(workload.timed, track.worker(pipeline), track.copy_loop()) for _ in range(rounds)),
+                key=share_of_copy,
+            )
+            for name, pipeline in OURS.items()
+        }
+        medians = {name: each[(rounds - 1) // 2] for name, each in pairs.items()}
+        laps = {COPY: next(iter(medians.values()))[1], **{name: ours for name, (ours, _) in medians.items()}}
+        laps |= {STREAMS: track.kafka_streams(commit_seconds), QUIX: track.quix_streams(commit_seconds)}
+        return laps, {name: list(map(share_of_copy, each)) for name, each in pairs.items()}
 
 
 def figure(rate):
     return f"{float(f'{rate:.3g}'):,.0f}"
 
 
-def print_table(laps):
+def print_table(laps, shares):
     print(
         "| | Events per CPU-second | Per second | Of the copy loop | To Kafka Streams | To Quix Streams "
         "| Peak MB | Log bytes per event |\n|---" + "|--:" * 7 + "|"
@@ -56,7 +64,7 @@ def print_table(laps):
             name,
             figure(rate),
             figure(lap.per_second),
-            "" if name == COPY else f"{rate / laps[COPY].per_cpu_second:.1%}",
+            ", ".join(f"{share:.0%}" for share in shares.get(name, ())),
             *(f"{rate / laps[peer].per_cpu_second:.1f}×" if name in OURS else "" for peer in (STREAMS, QUIX)),
             f"{lap.peak_bytes / 1e6:,.0f}",
             f"{lap.log_bytes_per_event:,.0f}" if lap.log_bytes_per_event else "",
@@ -88,8 +96,8 @@ def main():
     arguments = parser.parse_args()
     exit_on_sigterm()
     workload = scaled(FULL_WINDOWS, arguments.scale)
-    laps = race(workload, arguments.rounds, COMMIT_SECONDS * arguments.scale)
-    print_table(laps)
+    laps, shares = run(workload, arguments.rounds, COMMIT_SECONDS * arguments.scale)
+    print_table(laps, shares)
     if path := arguments.chart or (arguments.scale == 1 and CHART):
         draw({name: lap.per_cpu_second for name, lap in laps.items()}, workload, path)
 

@@ -11,7 +11,9 @@ import msgspec
 import numpy as np
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.race import CHUNK, Track, Workload, broker, cpu_seconds
+from benchmarks.race import cpu_seconds, race
+from benchmarks.track import Track, broker
+from benchmarks.workloads import CHUNK, Workload
 from detector.settings import load
 from tests.support.deployment import DETECTOR, PATIENCE, Deployment, wait_for
 from tests.support.kafka import exit_on_sigterm
@@ -116,7 +118,7 @@ def row(*cells):
 
 def report(kafka, track, scale):
     workload = track.workload
-    top = track.worker({}).per_second
+    top = race(workload.timed, track.worker({}))[0].per_second
     row("Top rate", f"{round(top, -3):,.0f} events per second", "")
     pipelines = [{"name": "p", "features": workload.names}]
     with Deployment(track.servers, pipelines, partitions=workload.partitions, topic=track.topic, kafka={}) as site:

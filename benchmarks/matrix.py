@@ -1,4 +1,4 @@
-"""The worker beside the bare copy loop, changing one thing at a time.
+"""The worker beside the bare copy loop, changing one thing at a time, and other inputs beside flat JSON.
 
 python -m benchmarks.matrix [WORD ...]    only the workloads whose names hold one of the words
 """
@@ -6,7 +6,9 @@ python -m benchmarks.matrix [WORD ...]    only the workloads whose names hold on
 import sys
 from dataclasses import replace
 
-from benchmarks.race import Track, Workload, broker, json_with_host, line_protocol, telegraf_json
+from benchmarks.race import race
+from benchmarks.track import Track, broker
+from benchmarks.workloads import Workload, json_with_host, line_protocol, telegraf_json
 from tests.support.kafka import exit_on_sigterm
 
 USUAL = Workload()
@@ -33,7 +35,7 @@ def name_of(step):
 
 ONLY_AUTO = {"`auto`": entry(AUTO)}
 MATRIX = {
-    "Models, with full windows": (
+    "Full windows": (
         replace(USUAL, warm=2_300_000, timed=1_500_000),
         {
             **ONLY_AUTO,
@@ -64,40 +66,50 @@ MATRIX = {
     "1 partition": (replace(USUAL, partitions=1), ONLY_AUTO),
     "64 partitions": (replace(USUAL, partitions=64), ONLY_AUTO),
     "50% bad events": (replace(USUAL, bad=0.5, warm=600_000), ONLY_AUTO),
-    "Telegraf JSON with `where`": (replace(USUAL, write=telegraf_json), {"`auto`": entry(NESTED)}),
-    "Line protocol with `where`": (
-        replace(USUAL, write=line_protocol),
-        {"`auto`": entry(NESTED, input_format="influx")},
-    ),
-    "Key in the payload": (
-        replace(USUAL, write=json_with_host, timed=1_200_000),
-        {**ONLY_AUTO, "`auto`, repartitioned by `key`": entry({"key": "host"})},
-    ),
+}
+FLAT = replace(USUAL, timed=1_200_000)
+BESIDE_FLAT_JSON = {
+    "Telegraf JSON with `where`": (replace(FLAT, write=telegraf_json), entry(NESTED)),
+    "Line protocol with `where`": (replace(FLAT, write=line_protocol), entry(NESTED, input_format="influx")),
+    "Repartitioned by a `key` in the payload": (replace(FLAT, write=json_with_host), entry({"key": "host"})),
+    "`detector score`, JSON Lines": (FLAT, lambda track: track.score("jsonl")),
+    "`detector score`, CSV": (FLAT, lambda track: track.score("csv")),
 }
 
 
+def print_head(first, reference):
+    print(f"\n| {first} | Per CPU-second | Of {reference} | Per second | Peak MB | Log bytes per event |")
+    print("|---" + "|--:" * 5 + "|")
+
+
+def print_row(title, lap, reference):
+    cells = [
+        title,
+        f"{round(lap.per_cpu_second, -3):,.0f}",
+        f"{lap.per_cpu_second / reference.per_cpu_second:.0%}",
+        f"{round(lap.per_second, -3):,.0f}",
+        f"{lap.peak_bytes / 1e6:,.0f}",
+        f"{lap.log_bytes_per_event:,.0f}" if lap.log_bytes_per_event else "",
+    ]
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def main(words):
+    def chosen(table):
+        return [(title, *case) for title, case in table.items() if not words or any(word in title for word in words)]
+
     exit_on_sigterm()
-    print("| Workload | Pipeline | Per CPU-second | Of the copy loop | Per second | Peak MB | Log bytes per event |")
-    print("|---|---|--:|--:|--:|--:|--:|")
     with broker() as kafka:
-        for title, (workload, entries) in MATRIX.items():
-            if words and not any(word in title for word in words):
-                continue
+        print_head("Workload and pipeline", "the copy loop")
+        for title, workload, entries in chosen(MATRIX):
             with Track(kafka, workload) as track:
-                copy = track.copy_loop()
-                for name, run in {"copy loop": lambda track, copy=copy: copy, **entries}.items():
-                    lap = run(track)
-                    cells = [
-                        title if lap is copy else "",
-                        name,
-                        f"{round(lap.per_cpu_second, -3):,.0f}",
-                        "" if lap is copy else f"{lap.per_cpu_second / copy.per_cpu_second:.0%}",
-                        f"{round(lap.per_second, -3):,.0f}",
-                        f"{lap.peak_bytes / 1e6:,.0f}",
-                        f"{lap.log_bytes_per_event:,.0f}" if lap.log_bytes_per_event else "",
-                    ]
-                    print("|", " | ".join(cells), "|", flush=True)
+                for name, enter in entries.items():
+                    print_row(f"{title}: {name}", *race(workload.timed, enter(track), track.copy_loop()))
+        print_head("Input, with `auto`", "flat JSON")
+        with Track(kafka, FLAT) as flat:
+            for title, workload, enter in chosen(BESIDE_FLAT_JSON):
+                with Track(kafka, workload) as track:
+                    print_row(title, *race(FLAT.timed, enter(track), flat.worker(AUTO)))
 
 
 if __name__ == "__main__":

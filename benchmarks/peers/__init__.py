@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.race import Track, new_group
+from benchmarks.race import time_alone
+from benchmarks.track import Track, new_group
 from tests.support.kafka import CACHE, classpath
 
 HERE = Path(__file__).parent
@@ -53,7 +54,7 @@ class PeerTrack(Track):
         with tempfile.TemporaryDirectory() as state:
             arguments = [self.servers, group, self.topic, self.output_topic(group), state, str(commit_seconds), *more]
             warm = warm_each * self.workload.keys
-            lap = self.time(group, [command + arguments], warm=warm, seconds=1.5 * commit_seconds)
+            lap = time_alone(self.consuming(group, [command + arguments], warm), 1.5 * commit_seconds)
         self._delete_topics(f"changelog__{group}")
         assert lap.log_bytes_per_event, "the peer saved no models"
         return lap

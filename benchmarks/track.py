@@ -1,0 +1,120 @@
+"""A topic filled with a workload, and the contenders that can be entered on it."""
+
+import sys
+import tempfile
+import uuid
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from benchmarks.race import Contender
+from connectors.errors import RetriableError
+from connectors.interface import Partition
+from tests.support.deployment import DETECTOR, Deployment, wait_for
+from tests.support.kafka import LocalKafka
+
+FAST_JVM = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+COPY_WARM = 200_000
+
+
+def broker():
+    # Deleted topics leave the disk at once, since a run writes tens of gigabytes.
+    return LocalKafka(jvm=FAST_JVM, properties={"log.segment.delete.delay.ms": 0, "log.initial.task.delay.ms": 0})
+
+
+class Track:
+    def __init__(self, kafka, workload):
+        self.kafka, self.servers, self.workload = kafka, kafka.bootstrap_servers, workload
+        self._owner = Deployment(self.servers, [], partitions=workload.partitions)
+        self.topic, self.broker = self._owner.topic, self._owner.broker
+        for keys, values in workload.chunks():
+            self._owner.feed(keys, values)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._delete_topics(self.topic)
+        self._owner.__exit__(*exception)
+
+    def _folders(self, prefix):
+        return [folder for folder in self.kafka.nodes[0].data.glob(f"{prefix}*") if not folder.name.endswith("-delete")]
+
+    def _delete_topics(self, prefix):
+        for topic in {folder.name.rpartition("-")[0] for folder in self._folders(prefix)}:
+            wait_for(lambda topic=topic: self.broker.delete_topic(topic) is None, f"{topic} to go")
+
+    def _log_bytes(self, group):
+        return sum(file.stat().st_size for folder in self._folders(f"{group}.*.state") for file in folder.glob("*.log"))
+
+    def _committed(self, group, topic):
+        partitions = [Partition(topic, index) for index in range(self.workload.partitions)]
+        try:
+            return sum(each.offset for each in self.broker.committed(group, partitions).values() if each)
+        except RetriableError:
+            return 0
+
+    @contextmanager
+    def consuming(self, group, commands, warm, topic=None):
+        """Commands whose progress is the group's committed offsets. Topics named after it are deleted afterwards."""
+        committed = partial(self._committed, group, topic or self.topic)
+        yield Contender(commands, committed, warm, partial(self._log_bytes, group))
+        self._delete_topics(group)
+
+    def output_topic(self, group):
+        wait_for(lambda: self.broker.create_topic(f"{group}-out", self.workload.partitions) is None, "a topic")
+        return f"{group}-out"
+
+    def copy_loop(self):
+        group = new_group()
+        command = [sys.executable, "-m", "benchmarks.copy_loop", self.servers, group, self.topic]
+        return self.consuming(group, [[*command, self.output_topic(group)]], COPY_WARM)
+
+    @contextmanager
+    def worker(self, *pipelines, workers=1, emit="all", input_format="json", prefix=()):
+        """Each pipeline is settings beside `name` and `features`."""
+        named = [{"name": f"p{i}", "features": self.workload.names, **each} for i, each in enumerate(pipelines)]
+        shape = {"partitions": self.workload.partitions, "topic": self.topic, "kafka": {}}
+        shape["input"] = {"topics": [self.topic], "format": input_format}
+        output = {"topic": self.output_topic(group := new_group()), "emit": emit}
+        with Deployment(self.servers, named, **shape, name=group, output=output) as deployment:
+            # With a repartition, an event is done when the second stage commits it.
+            topic = f"{group}.p0.repartition" if "key" in named[0] else None
+            commands = [[*prefix, *DETECTOR, "run", deployment.config]] * workers
+            with self.consuming(group, commands, self.workload.warm, topic) as contender:
+                yield contender
+
+    @contextmanager
+    def score(self, suffix):
+        """`detector score` with the default model, on the same events in a file. Each has its key as a field."""
+        names = self.workload.names
+        with tempfile.TemporaryDirectory() as folder:
+            config, events, records = (Path(folder, name) for name in ("config.yaml", f"events.{suffix}", "records"))
+            config.write_bytes(msgspec.json.encode({"name": "d", "pipelines": [{"name": "p", "features": names}]}))
+            with events.open("wb") as file:
+                file.write(",".join(["host", *names]).encode() + b"\n" if suffix == "csv" else b"")
+                for keys, values in self.workload.chunks():
+                    file.writelines(map(csv_row if suffix == "csv" else json_line, keys, values))
+            with records.open("wb") as stdout, records.open("rb") as written:
+                counts = []
+
+                def finished():
+                    counts.append(written.read().count(b"\n"))
+                    return sum(counts)
+
+                command = [*DETECTOR, "score", config, events, "--key", "host"]
+                yield Contender([command], finished, self.workload.warm, stdout=stdout)
+
+
+def json_line(key, value):
+    return b'{"host":"%b",%b\n' % (key, value[1:])
+
+
+def csv_row(key, value):
+    return b"%b,%b\n" % (key, msgspec.json.encode(list(msgspec.json.decode(value).values()))[1:-1])
+
+
+def new_group():
+    return f"g{uuid.uuid4().hex[:8]}"
