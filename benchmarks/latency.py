@@ -19,8 +19,9 @@ from tests.support.deployment import DETECTOR, PATIENCE, Deployment, wait_for
 from tests.support.kafka import exit_on_sigterm
 
 FEED_SECONDS = IDLE_SECONDS = 20
-SETTLE_SECONDS = 2
-TICK = 0.005
+SETTLE_SECONDS = 5
+# The feeder shares the machine with the worker and the broker, so it sends no more requests than it must.
+TICK = 0.02
 
 
 class Stamped(msgspec.Struct):

@@ -80,8 +80,8 @@ class Site:
             }
 
     def best_restore(self):
-        """The time is the best of three, and the peak the worst."""
-        runs = [self.restore() for _ in range(3)]
+        """The time is the best of nine, and the peak the worst."""
+        runs = [self.restore() for _ in range(9)]
         return runs[0] | {
             "seconds": min(run["seconds"] for run in runs),
             "peak_bytes": max(run["peak_bytes"] for run in runs),

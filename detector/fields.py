@@ -179,6 +179,8 @@ class Component(Declared):
     """Epoch milliseconds of the event in hand, or NaN."""
     just_scored: bool = dataclasses.field(init=False, metadata={"kind": "context"})
     """In a model's `learn`: `score` has just seen this state and this event, so its scratch is still good."""
+    is_cold: bool = dataclasses.field(init=False, metadata={"kind": "context"})
+    """Another stream came just before, so this state is not in the processor's cache. No result may depend on it."""
 
     compiled: ClassVar[bool] = True
 

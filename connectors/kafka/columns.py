@@ -1,6 +1,6 @@
 """The client's messages become columns, with no Python statement run per message."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -13,9 +13,10 @@ from connectors.interface import Partition
 from connectors.messages import NO_TIMESTAMP, Headers, Messages
 
 
-def runs_of(received: list[Any]) -> Iterator[tuple[Partition, list[Any]]]:
-    """Messages arrive in runs of one partition each."""
-    for topic, of_topic in groupby(received, Message.topic):
+def runs_of(received: list[Any], topics: Collection[str]) -> Iterator[tuple[Partition, list[Any]]]:
+    """Messages arrive in runs of one partition each. `topics` are all that they can be from."""
+    by_topic = zip(topics, [received], strict=True) if len(topics) == 1 else groupby(received, Message.topic)
+    for topic, of_topic in by_topic:
         for index, run in groupby(of_topic, Message.partition):
             yield Partition(topic, index), list(run)  # type: ignore[arg-type]
 
@@ -54,7 +55,7 @@ def _offsets_of(run: list[Any]) -> NDArray[np.int64]:
 def _headers_of(run: list[Any]) -> list[Headers | None]:
     headers: list[Headers | None] = []
     # A loop's call, once the interpreter has specialised it, would not notice the error that `headers` leaves set.
-    remaining = map(Message.headers, run)
+    remaining: Iterator[Any] = map(Message.headers, run)
     while True:
         try:
             headers.extend(remaining)

@@ -36,8 +36,10 @@ class KafkaReader:
         self._assigned: set[Partition] = set()
         self._started: set[Partition] = set()
         self._rebalances: list[Rebalance] = []
+        self._topics: set[str] = set()
 
     def start(self, partition: Partition, offset: int) -> None:
+        self._topics.add(partition.topic)
         with self._diagnosis.doing(f"start reading {partition}"):
             self._unassign(partition)
             self._client.incremental_assign([TopicPartition(*partition, offset)])
@@ -83,7 +85,7 @@ class KafkaReader:
             if any(map(Message.error, received)):
                 notices += filter(Message.error, received)
                 received = list(filterfalse(Message.error, received))
-            for partition, run in runs_of(received):
+            for partition, run in runs_of(received, self._topics):
                 columns[partition].extend(run)
             if is_last:
                 break
@@ -119,6 +121,7 @@ class KafkaReader:
 class KafkaConsumer(KafkaReader):
     def __init__(self, properties: Properties, diagnosis: Diagnosis, topics: Sequence[str]) -> None:
         super().__init__(properties, diagnosis)
+        self._topics.update(topics)
         with diagnosis.doing(f"subscribe to {', '.join(topics)}"):
             self._client.subscribe(
                 list(topics),

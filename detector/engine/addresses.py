@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine.layout import STATE
+from detector.engine.layout import CONTEXT_BYTES, STATE
 from detector.fields import Bytes, Component, Vector
 
 C = TypeVar("C", bound=Component)
@@ -46,7 +46,7 @@ def moved_to(component: C, address: int) -> C:
     """The same component with another stream's state."""
     layout = component._layout
     assert layout is not None
-    moved: C = layout.view(bytes_at(address, layout.nbytes), bytes_at(context_of(component), 16))
+    moved: C = layout.view(bytes_at(address, layout.nbytes), bytes_at(context_of(component), CONTEXT_BYTES))
     return moved
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from detector.engine.addresses import ENTRY, address_of, bytes_at, vector_at
-from detector.engine.layout import Layout, new_context
+from detector.engine.layout import CONTEXT_BYTES, Layout, new_context
 from detector.engine.operations import BROKEN
 from detector.fields import Bytes, Component
 
@@ -59,7 +59,7 @@ class EntryPoint:
 
     def _interpret(self, operation: int, state: int, table: int, context: int, x: int, out: int) -> int:
         try:
-            step = self._layout.view(bytes_at(state, self._layout.nbytes), bytes_at(context, 16))
+            step = self._layout.view(bytes_at(state, self._layout.nbytes), bytes_at(context, CONTEXT_BYTES))
             with np.errstate(all="ignore"):
                 return int(self._serve(step, operation, vector_at(x, step.n_features), vector_at(out, step.n_outputs)))
         except BaseException as failure:  # it cannot cross the C frames, so the caller picks it up

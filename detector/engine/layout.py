@@ -16,7 +16,8 @@ WORD = 8
 CACHE_LINE = 64
 MAX_STATE_BYTES = 256 << 20
 STATE = "all of the state"
-CONTEXT_WORDS = {"event_time": 0, "just_scored": 1}
+CONTEXT_WORDS = {"event_time": 0, "just_scored": 1, "is_cold": 2}
+CONTEXT_BYTES = WORD * len(CONTEXT_WORDS)
 
 
 def round_up(size: int, unit: int) -> int:
@@ -30,8 +31,8 @@ def aligned_zeros(nbytes: int) -> Bytes:
 
 
 def new_context() -> Bytes:
-    """The cells behind `event_time` and `just_scored`."""
-    return np.array([math.nan, 0.0]).view(np.uint8)
+    """The cells behind the fields that describe the event in hand."""
+    return np.array([math.nan, 0.0, 0.0]).view(np.uint8)
 
 
 @cached

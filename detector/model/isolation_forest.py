@@ -40,6 +40,7 @@ from detector.parameters import require_range
 MAX_FEATURES = 32_767
 MAX_NODES = 1 << 24
 BATCH = 32
+MOST_PREFETCHED = 4096  # nodes; a walk touches too few of a larger forest's
 NEVER = 1 << 62
 LOG_2 = 0.6931471805599453
 
@@ -197,32 +198,42 @@ class OnlineIsolationForest(Model):
         return min(self.seen, self.window_size) * self.subsample
 
     def _locate(self, x: Vector) -> None:
-        """Fill `point` and `path`, and start loading what learning this event will touch."""
-        prefetch(self.window, self.seen % self.window_size * self.n_features)
-        for i in range(0, self.n_branches, 32):  # a cache line at a time
-            prefetch(self.feature, i)
-        for i in range(0, self.n_cuts, 16):
-            prefetch(self.cuts, i)
-        for i in range(0, self.n_slots, 64):
-            prefetch(self.depth, i)
+        """Fill `point` and `path`."""
         for j in range(self.n_features):
             self.point[j] = shifted(x[j], self.origin[j])
-        self._walk(True)
+        prefetch(self.window, (self.seen + 1) % self.window_size * self.n_features)
+        for tree in range(0, self.num_trees, 16):
+            prefetch(self.pending, (self.seen + 1) % self.batch * self.num_trees + tree)
+        if self.is_cold:
+            self._start_loading()
+        self._walk()
+
+    def _start_loading(self) -> None:
+        """Load what any event touches, a cache line at a time."""
+        for i in range(0, min(self.n_branches, MOST_PREFETCHED), 32):
+            prefetch(self.feature, i)
+        for i in range(0, min(self.n_cuts, MOST_PREFETCHED), 16):
+            prefetch(self.cuts, i)
+        for i in range(0, min(self.n_nodes, MOST_PREFETCHED), 16):
+            prefetch(self.count, i)
+        for i in range(0, min(self.n_slots, MOST_PREFETCHED), 64):
+            prefetch(self.depth, i)
+        prefetch(self.window, self.seen % self.window_size * self.n_features)
         for tree in range(0, self.num_trees, 16):
             prefetch(self.pending, self.seen % self.batch * self.num_trees + tree)
 
-    def _walk(self, cold: bool) -> None:
+    def _walk(self) -> None:
         """Fill `path` with the nodes that `point` passes."""
         for tree in range(self.num_trees):
             self.path[0, tree] = tree
         for level in range(self.height):
             above, beneath = self.path[level], self.path[level + 1]
             if self.branching_factor == 2:  # as a constant, the loop over cuts compiles away
-                self._step(above, beneath, 2, cold)
+                self._step(above, beneath, 2)
             else:
-                self._step(above, beneath, self.branching_factor, cold)
+                self._step(above, beneath, self.branching_factor)
 
-    def _step(self, above: IntVector32, beneath: IntVector32, ways: int, cold: bool) -> None:
+    def _step(self, above: IntVector32, beneath: IntVector32, ways: int) -> None:
         for tree in range(self.num_trees):
             node = int(above[tree])
             value = self.point[at(self.feature[at(node)])]
@@ -230,8 +241,6 @@ class OnlineIsolationForest(Model):
             for k in range(ways - 1):
                 child += int(value >= self.cuts[at(node * (ways - 1) + k)])
             beneath[tree] = child
-            if cold:
-                prefetch(self.count, child)
 
     def _choose_trees(self, random: IntVector) -> None:
         if self.subsample == 1.0:
@@ -252,8 +261,9 @@ class OnlineIsolationForest(Model):
             pending[tree] = (bottom[tree] - self.n_branches) | (self.taken[tree] - 1)
         n_due = 0
         for tree in range(self.num_trees):
-            count, depth = self.count[at(bottom[tree])], self.depth[at(bottom[tree] - self.n_branches)]
-            if count == 1 or count >= self.split_count[depth]:
+            leaf = at(bottom[at(tree)])
+            count, depth = self.count[leaf], self.depth[leaf - at(self.n_branches)]
+            if (count == 1) | (count >= self.split_count[depth]):
                 self.due[at(n_due)] = tree
                 n_due += int(self.taken[tree])
         for tree in self.due[:n_due]:
@@ -269,19 +279,24 @@ class OnlineIsolationForest(Model):
 
     def _forget(self) -> None:
         self._choose_trees(self.eviction)
-        self._walk(False)
+        self._walk()
+        thinned = 0  # a bit for each level; merging must wait until the levels beneath have forgotten too
         for level in range(self.n_levels):
+            too_few, is_thin = self.split_count[level] - 1, False
             for tree in range(self.num_trees):
                 node = at(self.path[level, tree])
                 # A split invents its children's counts, so a leaf can be asked to forget more than it holds.
-                self.count[node] = max(self.count[node] - self.taken[tree], 0)
+                self.count[node] = count = max(self.count[node] - self.taken[tree], 0)
+                is_thin |= count == too_few
+            thinned |= int(is_thin) << level
         for level in range(self.height):
-            nodes, too_few, n_due = self.path[level], self.split_count[level] - 1, 0
-            for tree in range(self.num_trees):
-                if self.count[at(nodes[tree])] == too_few:
-                    self.due[at(n_due)] = tree
-                    n_due += 1
-            for tree in self.due[:n_due]:
-                if self.cuts[nodes[tree] * (self.branching_factor - 1)] != math.inf:
-                    widen(self, int(tree), tree + 1)
-                    merge(self, int(nodes[tree]), level)
+            if thinned >> level & 1:
+                self._merge_thin(level)
+
+    def _merge_thin(self, level: int) -> None:
+        for tree in range(self.num_trees):
+            node = int(self.path[level, tree])
+            is_thin = self.count[at(node)] == self.split_count[level] - 1
+            if is_thin and self.cuts[node * (self.branching_factor - 1)] != math.inf:
+                widen(self, tree, tree + 1)
+                merge(self, node, level)

@@ -13,6 +13,7 @@ from detector.engine.addresses import address_of, copy_bytes, moved_to, prefetch
 from detector.engine.layout import CACHE_LINE
 from detector.engine.operations import ASK_THRESHOLD, BROKEN, DONE, NOT_READY, verdict_of
 from detector.fields import Bytes, Component, Cube, IntVector, Matrix, Vector, derived, learned, part, scratch
+from detector.maths.memory import prefetch
 from detector.maths.random import INCREMENT
 from detector.scoring.explanation import Explainer
 from detector.scoring.results import (
@@ -104,7 +105,7 @@ class Monitor(Component):
         why: Cube,
     ) -> int:
         """Fill `results`, and return how many entries of `why` they use."""
-        explained, outcome = 0, SCORED
+        explained, outcome, last_row = 0, SCORED, 0
         self.arrange(rows, order)
         for turn, i in enumerate(order):
             result = results[i]
@@ -114,9 +115,16 @@ class Monitor(Component):
             if outcome == FAILED:
                 result["outcome"] = UNREACHED
                 continue
+            later = order[min(turn + 2 * LOOK_AHEAD, len(rows) - 1)]
+            prefetch(raw, later * raw.shape[1])
+            prefetch(raw, (later + 1) * raw.shape[1] - 1)
+            prefetch(timestamps, later)
+            prefetch(rows, later)
+            prefetch(results, later)
             coming = rows[order[min(turn + LOOK_AHEAD, len(rows) - 1)]]
-            if coming != rows[i]:
-                self.prefetch(coming)
+            if coming != rows[order[min(turn + LOOK_AHEAD - 1, len(rows) - 1)]]:
+                self.prefetch_row(coming)
+            self.is_cold, last_row = rows[i] != last_row, rows[i]
             self.event_time = math.nan if timestamps[i] == NO_TIMESTAMP else float(timestamps[i])
             stream = moved_to(self, rows[i])
             outcome = result["outcome"] = stream.take(rows[i], raw[i], explain, result)
@@ -148,7 +156,7 @@ class Monitor(Component):
             order[starts[bucket_of(row)]] = i
             starts[bucket_of(row)] += 1
 
-    def prefetch(self, row: int) -> None:
+    def prefetch_row(self, row: int) -> None:
         for offset in range(0, self.threshold_offset() + THRESHOLD_HEAD, CACHE_LINE):
             prefetch_at(row + offset)
         self.explainer.chain.prefetch(row)
@@ -167,6 +175,7 @@ class Monitor(Component):
         status = NOT_READY
         if self.events_learned >= max(self.warmup, self.warm_after):
             status = explainer.chain.score(row)
+            self.is_cold &= status != DONE
             if status != DONE and status != NOT_READY:
                 return refusal(status, result)
         score, scored = explainer.chain.result(), status == DONE

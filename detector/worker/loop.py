@@ -28,8 +28,8 @@ from detector.worker.tenure import Tenure
 
 log = logging.getLogger(__name__)
 
-# Larger batches fall out of the processor's caches, and smaller ones spend more on transactions.
-BATCH_LIMIT: Final = 20_000
+# Larger batches take more memory for little gain, and smaller ones spend more on transactions.
+BATCH_LIMIT: Final = 50_000
 # Slow steps get smaller batches. One that outlasted the probes or the group's patience would never be committed.
 FIRST_BATCH: Final = 1000
 BATCH_SECONDS: Final = 2.0

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, repeat
-from operator import attrgetter
-from typing import Final
+from typing import Any, Final, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from connectors.messages import Messages
 from detector.errors import UnsafeError
 from detector.events.batch import Events, Rejection
+from detector.events.columns import pick
 from detector.scoring.results import Sources, origin_of
 from detector.streams.table import Ints, Key
 from detector.worker.outbox import Write
@@ -20,17 +20,12 @@ from detector.worker.selection import exclude
 ENVELOPE_VERSION: Final = 1
 # Brokers refuse a record stamped more than an hour ahead. The envelope keeps the true time.
 MOST_AHEAD_MS: Final = 30 * 60_000
+# So few that their tuples are made, read and freed within the processor's cache.
+AT_A_TIME: Final = 500
 
-
-class Envelope(msgspec.Struct, array_like=True, tag=ENVELOPE_VERSION, gc=False):
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes | None]]
-
+# The version, and then the message's topic, partition, offset, timestamp, key, value and headers.
+# Plain tuples turn into columns and back with `zip`, at half the cost of a struct.
+Envelope = tuple[Literal[1], str, int, int, int, bytes | None, bytes | None, tuple[tuple[str, bytes | None], ...]]
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Envelope).decode
@@ -59,14 +54,14 @@ def wrap(topic: str, messages: Messages, events: Events, now_ms: int, limit: int
     """Copies of the events' messages, keyed by stream, and rejections for those that would exceed `limit` bytes."""
     positions = events.positions.tolist()
     timestamps = messages.timestamps[events.positions]
-    envelopes = map(
-        Envelope,
+    envelopes = zip(
+        repeat(ENVELOPE_VERSION),
         repeat(messages.topic),
         repeat(messages.partition),
         messages.offsets[events.positions].tolist(),
         timestamps.tolist(),
-        map(messages.keys.__getitem__, positions),
-        map(messages.values.__getitem__, positions),
+        pick(messages.keys, positions),
+        pick(messages.values, positions),
         map(messages.headers, positions),
     )
     values = list(map(_encode, envelopes))
@@ -83,23 +78,29 @@ def wrap(topic: str, messages: Messages, events: Events, now_ms: int, limit: int
 def unwrap(copies: Messages) -> Iterator[Originals]:
     """The original messages, in order, in runs of one source topic each."""
     try:
-        envelopes = list(map(_decode, copies.values))  # type: ignore[arg-type]
+        _, topics, *numbers, keys, values, headers = _columns(copies.values)
     except (msgspec.DecodeError, TypeError) as error:
         raise UnsafeError(
             f"{copies.topic}[{copies.partition}] holds a record that this release did not write, between offsets "
             f"{copies.offsets[0]} and {copies.offsets[-1]} ({error}). Run the release that wrote it, or move the "
             "group's offset past it."
         ) from None
+    partitions, offsets, timestamps = (np.fromiter(column, np.int64, len(copies)) for column in numbers)
     start = 0
-    for topic, group in groupby(envelopes, attrgetter("topic")):
-        run = list(group)
-        partitions, offsets, timestamps = (
-            np.fromiter(map(attrgetter(name), run), np.int64, len(run)) for name in ("partition", "offset", "timestamp")
-        )
-        keys, values, headers = (list(map(attrgetter(name), run)) for name in ("key", "value", "headers"))
-        part = slice(start, start := start + len(run))
-        messages = Messages(topic, None, offsets, timestamps, keys, values, headers.__getitem__)
-        yield Originals(messages, origin_of(topic, 0) | partitions, copies.offsets[part], copies.keys[part])
+    for topic, run in groupby(topics):
+        part = slice(start, start := start + len(list(run)))
+        columns = offsets[part], timestamps[part], keys[part], values[part], headers[part].__getitem__
+        origins = origin_of(topic, 0) | partitions[part]
+        yield Originals(Messages(topic, None, *columns), origins, copies.offsets[part], copies.keys[part])
+
+
+def _columns(envelopes: list[Any]) -> list[list[Any]]:
+    columns: list[list[Any]] = [[] for _ in get_args(Envelope)]
+    for start in range(0, len(envelopes), AT_A_TIME):
+        rows = map(_decode, envelopes[start : start + AT_A_TIME])
+        for column, entries in zip(columns, zip(*rows, strict=True), strict=True):
+            column += entries
+    return columns
 
 
 def without_strays(originals: Originals, events: Events) -> Events:

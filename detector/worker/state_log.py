@@ -48,6 +48,12 @@ class StateLog:
         found = yield from self._last_commit(self.start, self.end if before is None else min(before, self.end))
         return found[1] if found else None
 
+    def head_at(self, moment: int) -> Job[Head | None]:
+        """The last commit written before a moment (epoch milliseconds)."""
+        times = {self.partition: max(moment, 0)}
+        offsets = yield from self.deployment.ask(lambda: self.deployment.broker.offsets_for_times(times))
+        return (yield from self.head(offsets[self.partition]))
+
     def search(self, key: Callable[[Head], Any], bound: Any) -> Job[Head | None]:
         """The last commit whose key is at most `bound`. The key must never fall along the log."""
         low, high, best = self.start, self.end, None

@@ -8,8 +8,10 @@ import numpy as np
 from connectors.interface import Partition
 from connectors.messages import NO_TIMESTAMP, Messages
 from detector.errors import UnsafeError
+from detector.streams.framing import Head
 from detector.worker.deployment import Deployment
 from detector.worker.jobs import Job
+from detector.worker.state_log import StateLog
 
 
 class Stamp(NamedTuple):
@@ -26,19 +28,27 @@ def show_time(milliseconds: int) -> str:
         return f"{milliseconds} ms after 1970"
 
 
-def offset_at(deployment: Deployment, partition: Partition, moment: int, first_offset: int | None = None) -> Job[int]:
-    """The first record stamped at or after a moment (epoch milliseconds), or else the partition's end.
-
-    Given the first offset that was ever read, it refuses a moment whose records may have been deleted since.
-    """
+def require_input_since(state_log: StateLog, head: Head, moment: int) -> Job[None]:
+    """Refuse a moment (epoch milliseconds) whose records may have been deleted since they were read."""
+    deployment, partition = state_log.deployment, state_log.source
     start, end = yield from _extent(deployment, partition)
-    if first_offset is not None and start > first_offset:
-        oldest = yield from _first_from(deployment, partition, start, end, NO_TIMESTAMP)
-        if oldest and oldest.timestamp > moment:
-            raise UnsafeError(
-                f"{partition} no longer reaches back to {show_time(moment)}. What is left runs from "
-                f"{show_time(oldest.timestamp)} (offset {oldest.offset}) to offset {end}. Choose a time in that range."
-            )
+    if start <= head.commit.identity.first_offset:
+        return
+    oldest = yield from _first_from(deployment, partition, start, end, NO_TIMESTAMP)
+    if oldest and oldest.timestamp <= moment:
+        return
+    # In a quiet partition, all that is gone had been read before that moment.
+    if (then := (yield from state_log.head_at(moment))) and then.commit.offset >= start:
+        return
+    left = f"runs from {show_time(oldest.timestamp)} (offset {oldest.offset}) to offset {end}" if oldest else "is empty"
+    raise UnsafeError(
+        f"{partition} no longer reaches back to {show_time(moment)}. What is left {left}. Choose a later time."
+    )
+
+
+def offset_at(deployment: Deployment, partition: Partition, moment: int) -> Job[int]:
+    """The first record stamped at or after a moment (epoch milliseconds), or else the partition's end."""
+    _, end = yield from _extent(deployment, partition)
     # The broker's answer can be a marker, which bears the time of its commit, or an aborted record.
     hints = yield from deployment.ask(lambda: deployment.broker.offsets_for_times({partition: max(moment, 0)}))
     hint = hints[partition]

@@ -19,13 +19,11 @@ def trim_interval(history: float) -> float:
 
 def trim(deployment: Deployment, partition: Partition, writer: LogWriter) -> Job[int]:
     """Trim below the floor of the last commit that is `state.history` old. Returns that commit's number, or 0."""
-    broker = deployment.broker
     try:
         state_log = yield from StateLog.open(deployment, partition, stable=True)
         # Aborted records make the writer's count fall behind.
         writer.log_end = max(writer.log_end, state_log.end)
-        moment = max(int((deployment.clock.time() - deployment.settings.state.history) * 1000), 0)
-        head = yield from state_log.head(broker.offsets_for_times({state_log.partition: moment})[state_log.partition])
+        head = yield from state_log.head_at(int((deployment.clock.time() - deployment.settings.state.history) * 1000))
         if head is None:
             return 0
         cuts = {state_log.partition: head.commit.floor.offset} if head.commit.floor.offset > state_log.start else {}
@@ -33,7 +31,7 @@ def trim(deployment: Deployment, partition: Partition, writer: LogWriter) -> Job
         if partition.topic in deployment.topics.repartitions and head.commit.era == writer.head.commit.era:
             cuts[partition] = head.commit.offset
         if cuts:
-            broker.delete_records(cuts)
+            deployment.broker.delete_records(cuts)
     except (BrokerError, DetectorError) as error:
         log.warning("The state log of %s was not trimmed, which only costs disk: %s", partition, error)
         return 0

@@ -150,6 +150,33 @@ def test_messages_come_back_as_columns(bench):
     assert [list(batch.headers(row)) for row in range(3)] == list(map(list, headers))
 
 
+def test_thousands_of_messages_of_two_topics_keep_their_offsets_across_markers(bench):
+    other = Partition(bench.name + "-other", 0)
+    bench.broker.create_topic(other.topic, 1)
+    producer, expected = bench.producer(), []
+    for start in (0, 1301, 2602):
+        expected += range(start, start + 1300)
+        producer.begin()
+        for topic in (bench.name, other.topic):
+            values = [f"{topic} {offset}".encode() for offset in expected[-1300:]]
+            producer.produce(topic, [None] * 1300, values, partition=0)
+        producer.commit()
+    reader, found = bench.own(bench.broker.reader(bench.name)), {bench.name: [], other.topic: []}
+    reader.start(bench.first, 0)
+    reader.start(other, 0)
+
+    def has_all():
+        batches = reader.consume(2500, 0.2).batches
+        assert sum(map(len, batches)) <= 2500
+        for batch in batches:
+            assert batch.values == [f"{batch.topic} {offset}".encode() for offset in batch.offsets]
+            found[batch.topic] += batch.offsets.tolist()
+        return sum(map(len, found.values())) >= 2 * len(expected)
+
+    bench.until(has_all)
+    assert list(found.values()) == [expected, expected]
+
+
 def test_keys_are_placed_by_murmur2(bench):
     keys = [bytes(range(200, 200 + length)) for length in range(40)]
     producer = bench.producer()

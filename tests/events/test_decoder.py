@@ -1,11 +1,13 @@
 import json
 import math
+import random
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detector.events.decoder import Decoder
+from detector.events.formats.json import Json
 from detector.events.survey import describe_fields
 from tests.events.harness import NOW, Event, brief, decode, messages, outcomes, settings_for
 
@@ -229,3 +231,17 @@ def test_describing_fields():
     assert describe_fields([b"cpu,host=a x=1"], "influx") == "the events have: name, tags.host, fields.x"
     assert describe_fields([b"cpu,host=a x=1"]) == "no event could be read as json"
     assert describe_fields([json.dumps(dict.fromkeys(range(50))).encode()]).endswith("39 and 10 more")
+
+
+def test_slices_change_nothing(monkeypatch):
+    kinds = [{"k": "a", "x": 1}, {"k": "b", "x": 2.5}, {"k": "no", "x": 3}, {"k": "a"}, {"x": 4}, b"{", None, b"null"]
+    batch = messages(random.Random(0).choices(kinds, k=200), [b"%d" % i for i in range(200)])
+    keyed = {"features": [{"name": "x", "missing": "skip"}], "key": "k", "include": ["k"]}
+    decoder = Decoder(settings_for(keyed | {"unless": {"k": "no"}}, {"features": ["x"], "where": {"k": "a"}}))
+
+    def decoded(most_at_once):
+        monkeypatch.setattr(Json, "most_at_once", most_at_once)
+        found = decoder.decode(batch)
+        return found.unmatched, [(outcomes(each, len(batch)), each.skipped, each.rejected) for each in found.events]
+
+    assert decoded(1) == decoded(7) == decoded(200)

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from connectors.messages import NO_TIMESTAMP
 from detector.events.keys import key_text
@@ -46,3 +47,14 @@ def test_any_batch_reads_back_as_its_events():
                 "anomaly": False,
                 "fields": {"n": i},
             }
+
+
+@pytest.mark.parametrize("odd", [*KEYS, b'a"\n"b', b"\x7f", b"\t", b"x hex:"])
+def test_one_odd_key_among_plain_ones_is_spelled_as_it_is_alone(odd):
+    keys, zeros, table = [b"web-1", odd, b"web-2"], np.zeros(3, np.int64), np.zeros(3, RESULT)
+    table["incident_offset"], table["threshold"] = NO_INCIDENT, [0.0, -0.0, 0.0]
+    _, records = RecordEncoder(Fleet().scorer).records(
+        Results(table, np.zeros((0, 1, 3))), keys, zeros, Sources(zeros, zeros)
+    )
+    assert [json.loads(record)["key"] for record in records] == list(map(key_text, keys))
+    assert [b'"threshold":-0.0' in record for record in records] == [False, True, False]

@@ -126,7 +126,8 @@ class Auto(Model):
         n, event, ranges = self.n_features, self.event, self.ranges
         for j in range(n):
             event[j], self.surprises[j] = clamp(x[j], LARGEST), 0.0
-        self.distance.neighbours.prefetch()
+        if self.is_cold:
+            self.distance.neighbours.prefetch()
         self.signals.measure(event, ranges.widest, self.count + 1, ranges.values)
         self.distance.measure(event)
         ranges.values[N_SIGNALS * n] = max(self.distance.discord() - 1, LEAST_DISCORD)

@@ -13,7 +13,7 @@ from detector.worker.deployment import Deployment
 from detector.worker.jobs import Job
 from detector.worker.rewind import beyond_history
 from detector.worker.state_log import StateLog
-from detector.worker.times import offset_at
+from detector.worker.times import offset_at, require_input_since
 from detector.worker.tools.access import holds_models, logs, nothing_learned
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def replay(deployment: Deployment, since: int, until: int | None, emit: Emit) ->
 
 def _plan(state_log: StateLog, head: Head, since: int, until: int | None) -> Job[list[_Stretch]]:
     deployment, stop = state_log.deployment, head.commit.offset
-    start = yield from offset_at(deployment, state_log.source, since, head.commit.identity.first_offset)
+    yield from require_input_since(state_log, head, since)
+    start = yield from offset_at(deployment, state_log.source, since)
     if until is not None:
         stop = min(stop, (yield from offset_at(deployment, state_log.source, until)))
     stretches: list[_Stretch] = []

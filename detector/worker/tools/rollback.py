@@ -14,7 +14,7 @@ from detector.worker.jobs import Job, Wait
 from detector.worker.outbox import Outbox
 from detector.worker.rewind import Rewind, plan_rewind, rewind
 from detector.worker.survey import committed_offset, noted, survey
-from detector.worker.times import offset_at
+from detector.worker.times import offset_at, require_input_since
 from detector.worker.tools.access import holds_models, nothing_learned, open_committer, require_stopped
 
 AGAIN: Final = "Run the same command again: the partitions that are done stay as they are."
@@ -58,7 +58,9 @@ def _plan(deployment: Deployment, partition: Partition, to: int, resume_at: int 
         return None
     now, has_models = head.commit.offset, holds_models(deployment, found.log, head)
     holding = found.committed.offset if found.committed else now
-    target = yield from offset_at(deployment, partition, to, head.commit.identity.first_offset if has_models else None)
+    if has_models:
+        yield from require_input_since(found.log, head, to)
+    target = yield from offset_at(deployment, partition, to)
     resume = target if resume_at is None else max(target, (yield from offset_at(deployment, partition, resume_at)))
     if now < target < resume:
         raise UnsafeError(

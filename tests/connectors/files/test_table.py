@@ -86,7 +86,7 @@ def test_every_spelling_gives_the_clean_events(read, spelling, any_block_size):
 
 
 def test_gzip_and_named_encodings(read):
-    assert read(gzip.compress(CLEAN.encode())) == EVENTS
+    assert read(gzip.compress(CLEAN.encode(), mtime=0)) == EVENTS
     assert read(CLEAN.encode("utf-16"), encoding="utf-16") == EVENTS
 
 
@@ -106,7 +106,7 @@ def test_gzip_and_named_encodings(read):
         (CLEAN.replace("web", "café").encode("cp1252"), "line 3 is not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"PK\x03\x04...", "Excel workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read .*ended before"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read .*ended before"),
     ],
 )
 def test_unreadable_and_ambiguous_files_name_the_cause(read, content, message):
