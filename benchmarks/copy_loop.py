@@ -9,7 +9,7 @@ import sys
 from confluent_kafka import Consumer, Producer
 
 from connectors.kafka.properties import for_producer, for_reader
-from detector.worker.loop import BATCH_LIMIT
+from detector.worker.batch_size import MOST_MESSAGES
 from detector.worker.service import COLLECT_AFTER_OBJECTS
 
 
@@ -22,7 +22,7 @@ def main(servers, group, source, target):
     gc.freeze()
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
     while True:
-        if messages := consumer.consume(BATCH_LIMIT, 0.1):
+        if messages := consumer.consume(MOST_MESSAGES, 0.1):
             producer.begin_transaction()
             for message in messages:
                 if not message.error():

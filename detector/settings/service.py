@@ -62,7 +62,7 @@ class State(Section):
     history: Duration = 86_400.0
     """How far back replay and rollback reach. Default 24h."""
     max_memory: Size | None = None
-    """Past it, new keys become dead letters. Default: 70% of the cgroup's limit, else of physical memory."""
+    """Past it, new keys become dead letters. Default: 70% of the memory limit, and less below 2 GiB."""
 
 
 class Http(Section):

@@ -13,6 +13,7 @@ from detector.events import RetryLater
 from detector.settings import Settings
 from detector.streams import StepFailed
 from detector.worker import finish_line
+from detector.worker.batch_size import FIRST_BATCH, next_batch_size
 from detector.worker.commands import CommandFeed
 from detector.worker.committer import Committer, Outcome, transactional_id
 from detector.worker.deployment import Deployment
@@ -28,11 +29,6 @@ from detector.worker.tenure import Tenure
 
 log = logging.getLogger(__name__)
 
-# Larger batches take more memory for little gain, and smaller ones spend more on transactions.
-BATCH_LIMIT: Final = 50_000
-# Slow steps get smaller batches. One that outlasted the probes or the group's patience would never be committed.
-FIRST_BATCH: Final = 1000
-BATCH_SECONDS: Final = 2.0
 # The loop must turn for signals, probes and commands, however long the commit interval is.
 LONGEST_WAIT: Final = 5.0
 # A new member is first given nothing, and its share only once the others have let go of it.
@@ -122,9 +118,9 @@ class Worker:
         return min(max(self._turn_began + interval - self._clock.monotonic(), 0.0), interval)
 
     def _size_next_batch(self, fetched: Fetched) -> None:
-        if count := sum(map(len, fetched.batches)):
-            each = max((self._clock.monotonic() - self._turn_began) / count, BATCH_SECONDS / BATCH_LIMIT)
-            self._batch_limit = max(round(BATCH_SECONDS / each), 1)
+        if fetched.batches:
+            outboxes = (tenure.outbox for tenure in self._tenures.values() if tenure.outbox)
+            self._batch_limit = next_batch_size(fetched.batches, outboxes, self._clock.monotonic() - self._turn_began)
 
     def _learn(self, fetched: Fetched) -> None:
         self._commands.poll()

@@ -5,8 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
-# The rest is for Python, compiled code, the Kafka clients' buffers and the batch in hand.
 DEFAULT_SHARE: Final = 0.7
+# For Python, compiled code, the Kafka clients' buffers and the batch in hand, which do not shrink with the limit.
+RESERVE: Final = 600 << 20
+LEAST_SHARE: Final = 0.1
 CGROUP_LIMITS: Final = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
@@ -15,4 +17,5 @@ def default_max_memory() -> int:
     for path in CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # Absent, or "max".
             limits.append(int(path.read_text()))
-    return int(DEFAULT_SHARE * min(limits))
+    limit = min(limits)
+    return int(max(min(DEFAULT_SHARE * limit, limit - RESERVE), LEAST_SHARE * limit))

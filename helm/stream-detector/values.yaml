@@ -18,6 +18,7 @@ image:
 imagePullSecrets: []
 
 # A worker scores on one core. Unless state.max_memory says otherwise, models may fill 70% of the memory limit.
+# Below 2Gi they get less, since the process itself needs 600Mi.
 resources:
   requests:
     cpu: 500m

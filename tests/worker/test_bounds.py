@@ -5,10 +5,14 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+from detector.scoring import Scorer
+from detector.streams.backlog import EVENTS_PER_STREAM
+from detector.worker import batch_size, memory
 from tests.worker.embedded import INCIDENTS, STATE, Site, configure, events, metric, undisturbed, verdicts
 
 VALUE = b'{"x": 1, "y": 2}'
@@ -104,3 +108,32 @@ def test_long_keys_cannot_carry_the_streams_past_what_a_restart_can_restore():
     site.feed([(b"%01000d" % number, VALUE) for number in range(500)])
     admitted = streams(site.run())
     assert 0 < admitted < 500 and streams(site.run()) == admitted
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(512, 51), (1024, 424), (2048, 1433)])
+def test_the_default_leaves_the_process_its_own_memory(monkeypatch, tmp_path, limit, expected):
+    (tmp_path / "memory.max").write_text(f"{limit << 20}\n")
+    monkeypatch.setattr(memory, "CGROUP_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
+    assert memory.default_max_memory() >> 20 == expected
+
+
+def test_large_messages_come_in_smaller_batches(monkeypatch):
+    monkeypatch.setattr(batch_size, "MOST_BYTES", 1_000_000)
+    site, offsets = Site(), {0}
+    site.feed([(b"k", b'{"x": 1, "y": 2, "z": "%04000d"}' % 0)] * 3000)
+    with closing(site.worker()) as worker:
+        site.until(lambda: offsets.update(t.offset or 0 for t in worker.tenures.values()) or 3000 in offsets, worker)
+    first, *later, _ = [stop - start for start, stop in pairwise(sorted(offsets))]
+    assert first == batch_size.FIRST_BATCH and 200 < min(later) <= max(later) < 250
+
+
+def test_a_restore_learns_several_shares_at_once_but_not_all(monkeypatch):
+    site, sizes, process = Site(), [], Scorer.process
+    # With no snapshots, the restore meets nothing but rows.
+    monkeypatch.setattr("detector.streams.writer.LogWriter._snapshot_oldest", lambda self, budget, below: 0)
+    site.feed_and_run(events(400, keys=5), every=10)
+    monkeypatch.setattr(
+        Scorer, "process", lambda self, rows, *rest: sizes.append(len(rows)) or process(self, rows, *rest)
+    )
+    site.run()
+    assert sum(sizes) == 400 and max(sizes) == 5 * EVENTS_PER_STREAM
