@@ -6,9 +6,11 @@ python -m benchmarks.matrix [WORD ...]    only the workloads whose names hold on
 import sys
 from dataclasses import replace
 
+from benchmarks import decode
 from benchmarks.race import race
 from benchmarks.track import Track, broker
 from benchmarks.workloads import Workload, json_with_host, line_protocol, telegraf_json
+from tests.events.registry_server import RegistryServer
 from tests.support.kafka import exit_on_sigterm
 
 USUAL = Workload()
@@ -50,7 +52,6 @@ MATRIX = {
         replace(USUAL, timed=1_200_000),
         {
             **ONLY_AUTO,
-            "`auto`, two workers": entry(AUTO, workers=2),
             "`auto`, `emit: anomalies`": entry(AUTO, emit="anomalies"),
             "`auto`, `idle_ttl`": entry({"streams": {"idle_ttl": "1h"}}),
             "`auto`, `include`": entry({"include": USUAL.names[:2]}),
@@ -69,12 +70,20 @@ MATRIX = {
 }
 FLAT = replace(USUAL, timed=1_200_000)
 BESIDE_FLAT_JSON = {
+    "Two workers": (FLAT, entry(AUTO, workers=2)),
     "Telegraf JSON with `where`": (replace(FLAT, write=telegraf_json), entry(NESTED)),
-    "Line protocol with `where`": (replace(FLAT, write=line_protocol), entry(NESTED, input_format="influx")),
+    "Line protocol with `where`": (replace(FLAT, write=line_protocol), entry(NESTED, reading={"format": "influx"})),
     "Repartitioned by a `key` in the payload": (replace(FLAT, write=json_with_host), entry({"key": "host"})),
     "`detector score`, JSON Lines": (FLAT, lambda track: track.score("jsonl")),
     "`detector score`, CSV": (FLAT, lambda track: track.score("csv")),
 }
+
+
+def registry_formats(server):
+    def case(pipeline, write, reading):
+        return replace(FLAT, write=lambda values, host: write(0, values)), entry(pipeline, reading=reading)
+
+    return {name: case(*each) for name, each in decode.cases(server).items() if "schema_registry" in each[2]}
 
 
 def print_head(first, reference):
@@ -99,15 +108,15 @@ def main(words):
         return [(title, *case) for title, case in table.items() if not words or any(word in title for word in words)]
 
     exit_on_sigterm()
-    with broker() as kafka:
+    with broker() as kafka, RegistryServer() as server:
         print_head("Workload and pipeline", "the copy loop")
         for title, workload, entries in chosen(MATRIX):
             with Track(kafka, workload) as track:
                 for name, enter in entries.items():
                     print_row(f"{title}: {name}", *race(workload.timed, enter(track), track.copy_loop()))
-        print_head("Input, with `auto`", "flat JSON")
+        print_head("With `auto`", "one worker on flat JSON")
         with Track(kafka, FLAT) as flat:
-            for title, workload, enter in chosen(BESIDE_FLAT_JSON):
+            for title, workload, enter in chosen(BESIDE_FLAT_JSON | registry_formats(server)):
                 with Track(kafka, workload) as track:
                     print_row(title, *race(FLAT.timed, enter(track), flat.worker(AUTO)))
 

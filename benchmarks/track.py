@@ -73,11 +73,11 @@ class Track:
         return self.consuming(group, [[*command, self.output_topic(group)]], COPY_WARM)
 
     @contextmanager
-    def worker(self, *pipelines, workers=1, emit="all", input_format="json", prefix=()):
-        """Each pipeline is settings beside `name` and `features`."""
+    def worker(self, *pipelines, workers=1, emit="all", reading=(), prefix=()):
+        """Each pipeline is settings beside `name` and `features`, and `reading` is settings of `input`."""
         named = [{"name": f"p{i}", "features": self.workload.names, **each} for i, each in enumerate(pipelines)]
         shape = {"partitions": self.workload.partitions, "topic": self.topic, "kafka": {}}
-        shape["input"] = {"topics": [self.topic], "format": input_format}
+        shape["input"] = {"topics": [self.topic], **dict(reading)}
         output = {"topic": self.output_topic(group := new_group()), "emit": emit}
         with Deployment(self.servers, named, **shape, name=group, output=output) as deployment:
             # With a repartition, an event is done when the second stage commits it.
