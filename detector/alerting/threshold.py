@@ -4,7 +4,7 @@ import math
 
 from detector.alerting.threshold_digest import MEMORY, ScoreDigest
 from detector.component import Component, derived, learned, part
-from detector.maths.elementary import exp, log
+from detector.maths.elementary import exp, log, log10
 
 KINDS = ("false_alarm_rate", "quantile", "value")
 LOOSEST_CALIBRATED_RATE = 1e-2  # a calibrated score need only be a bound from 2 up
@@ -57,7 +57,7 @@ class Threshold(Component):
         trusts_model = self.extrapolates and self.calibrated and self.level <= LOOSEST_CALIBRATED_RATE
         self.is_fixed = trusts_model or self.kind == "value"
         # Rounded, so that records show 4.0 for 1e-4.
-        self.fixed = round(-log(self.level) / log(10.0), 12) if trusts_model else self.level
+        self.fixed = round(-log10(self.level), 12) if trusts_model else self.level
 
     def ready(self) -> bool:
         return self.is_fixed or self.digest.size > 0

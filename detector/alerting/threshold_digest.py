@@ -1,6 +1,7 @@
 """A small summary of recent scores, exact at the very top and coarser below (after Dunning's t-digest)."""
 
 from detector.component import Component, Vector, learned, scratch
+from detector.maths.elementary import clamp
 
 BATCH = 64
 CLUSTERS = 80
@@ -26,7 +27,7 @@ class ScoreDigest(Component):
 
     def add(self, score: float) -> bool:
         """True if the clusters have changed, which they do once in a batch."""
-        self.batch[self.waiting] = min(max(score, -LARGEST), LARGEST)
+        self.batch[self.waiting] = clamp(score, LARGEST)
         self.waiting += 1
         if self.waiting < BATCH:
             return False

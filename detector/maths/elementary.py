@@ -1,14 +1,20 @@
-"""Logarithm and exponential from + − × ÷ alone, since libm's last bit varies by CPU. Good to about 1e-15."""
+"""Elementary functions from + − × ÷ alone, since libm's last bit varies by CPU. Good to about 1e-15."""
 
 import numpy as np
 
 LN2_HIGH = 0.693359375  # few bits, so its product with an exponent is exact
 LN2_LOW = -2.1219444005469058e-4
+LN10 = 2.302585092994046
 LOG2_E = 1.4426950408889634
 SQRT_HALF_BITS = int(np.sqrt(np.float64(0.5)).view(np.int64))
 SMALLEST_NORMAL = 2.2250738585072014e-308
 ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which is left in the low bits
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
+
+
+def clamp(value: float, limit: float) -> float:
+    """The nearest number from −limit to limit."""
+    return min(max(value, -limit), limit)
 
 
 def _twice_atanh(s: float) -> float:
@@ -26,6 +32,10 @@ def log(x: float) -> float:
     exponent = (bits - SQRT_HALF_BITS) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
     return float(exponent * LN2_HIGH + (_twice_atanh((mantissa - 1) / (mantissa + 1)) + exponent * LN2_LOW))
+
+
+def log10(x: float) -> float:
+    return log(x) / LN10
 
 
 def log1p(x: float) -> float:

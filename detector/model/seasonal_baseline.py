@@ -17,7 +17,7 @@ from detector.component import (
     part,
     scratch,
 )
-from detector.maths.elementary import log1p
+from detector.maths.elementary import clamp, log1p
 from detector.maths.local_time import local_time, offset_changes
 from detector.maths.selection import lower_median, median_of_three
 from detector.model.seasonal_tail import SeasonalTail
@@ -118,7 +118,7 @@ class SeasonalBaseline(Model):
         low, high, spread = self.usual[LOW], self.usual[HIGH], self.usual[SPREAD]
         largest = 0.0
         for j in range(len(x)):
-            value, half_width = bounded(x[j], LARGEST_VALUE), (high[j] - low[j]) / 2
+            value, half_width = clamp(x[j], LARGEST_VALUE), (high[j] - low[j]) / 2
             noise = min(half_width, NOISE_WIDTH * self.usual_miss[j])
             # A lasting shift is accepted within hours, long before it fills the history.
             shifted = value - self.shift[j]
@@ -156,12 +156,12 @@ class SeasonalBaseline(Model):
         place = self.open_slot % self.slots
         lows, highs, origins = self.lows[place], self.highs[place], self.origins[place // self.slots_per_day]
         for j in range(len(x)):
-            offset = as_offset(bounded(x[j], LARGEST_VALUE), origins[j])
+            offset = as_offset(clamp(x[j], LARGEST_VALUE), origins[j])
             lows[j], highs[j] = min(lows[j], offset), max(highs[j], offset)
 
     def locate(self) -> tuple[int, float]:
         """Return the event's slot, and how much of it has passed."""
-        time = local_time(bounded(self.event_time, FARTHEST_TIME), self.change_times, self.utc_offsets)
+        time = local_time(clamp(self.event_time, FARTHEST_TIME), self.change_times, self.utc_offsets)
         position = time * self.slots_per_day / DAY
         whole = math.floor(position)
         return whole + DAYS_BEFORE_1970 * self.slots_per_day, position - whole
@@ -273,7 +273,7 @@ class SeasonalBaseline(Model):
         row = day % self.days
         self.origin_days[row] = day
         for j in range(len(x)):
-            origin = bounded(median_of_three(x[j], self.latest[0, j], self.latest[1, j]), LARGEST_VALUE)
+            origin = clamp(median_of_three(x[j], self.latest[0, j], self.latest[1, j]), LARGEST_VALUE)
             for place in range(row * self.slots_per_day, (row + 1) * self.slots_per_day):
                 self.lows[place, j] = as_offset(self.extreme(self.lows, place, j), origin)
                 self.highs[place, j] = as_offset(self.extreme(self.highs, place, j), origin)
@@ -302,12 +302,8 @@ class SeasonalBaseline(Model):
         self.compared_slots += 1
 
 
-def bounded(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
-
-
 def as_offset(value: float, origin: float) -> np.float32:
-    return np.float32(bounded(value - origin, LARGEST_OFFSET))
+    return np.float32(clamp(value - origin, LARGEST_OFFSET))
 
 
 def clear(usual: Matrix) -> None:

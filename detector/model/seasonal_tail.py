@@ -1,10 +1,10 @@
 """Turns the seasonal baseline's raw score into a bound on how often a healthy event scores that high."""
 
 from detector.component import Component, learned
-from detector.maths.elementary import log
+from detector.maths.elementary import LN10, log, log10
 
 TAIL_SHARE = 1 / 32
-TAIL_SCORE = -log(TAIL_SHARE) / log(10.0)
+TAIL_SCORE = -log10(TAIL_SHARE)
 LOWEST_START = log(2.0)  # no event within its usual range scores higher
 START_STEP = 0.05
 MEMORY = 1000  # slots
@@ -12,7 +12,7 @@ MOST_WEIGHT = 4  # of one slot, whose events are not independent
 LARGEST_EXCESS = 4.0  # in scales
 PRIOR_WEIGHT, PRIOR_SCALE = 3.0, 0.18
 SAFETY = 1.2
-SCORE_PER_SCALE = 1 / (log(10.0) * SAFETY)
+SCORE_PER_SCALE = 1 / (LN10 * SAFETY)
 INCIDENT_SCORE = 4.0  # a slot that passes it teaches nothing
 
 

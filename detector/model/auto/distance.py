@@ -3,10 +3,10 @@
 import math
 
 from detector.component import Component, Vector, learned, part, scratch
-from detector.maths.elementary import log
+from detector.maths.elementary import clamp, log
 from detector.model.auto.covariance import Covariance
 from detector.model.auto.neighbours import GROUPS, Neighbours
-from detector.model.auto.signals import LONG, Signals, clamp, persistence
+from detector.model.auto.signals import LONG, Signals, persistence
 
 MEMORY = 16384
 PRIOR = 8  # events' worth of trust in the starting values

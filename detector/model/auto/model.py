@@ -6,12 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from detector.component import Model, Vector, derived, learned, part, scratch
+from detector.maths.elementary import clamp, log10
 from detector.maths.random import seed_state
 from detector.model.auto.distance import Distance
 from detector.model.auto.neighbours import FIRST
 from detector.model.auto.ranges import BLOCK, Ranges
-from detector.model.auto.signals import DRIFT, JUMP, LEVEL, N_SIGNALS, Signals, clamp
-from detector.model.auto.tails import beyond_range, log10
+from detector.model.auto.signals import DRIFT, JUMP, LEVEL, N_SIGNALS, Signals
+from detector.model.auto.tails import beyond_range
 
 READY = 96
 LARGEST = 1e150  # so that squares stay finite

@@ -3,6 +3,7 @@
 import numpy as np
 
 from detector.component import Component, IntVector, Matrix, Matrix32, Vector, Vector32, learned, scratch
+from detector.maths.elementary import clamp
 from detector.maths.memory import prefetch
 from detector.maths.random import below
 
@@ -79,6 +80,6 @@ class Neighbours(Component):
         """Follow a change of a feature's units."""
         row = self.points[j]
         for i in range(len(row)):
-            row[i] = min(max(np.float64(row[i]) * factor + shift, -FARTHEST), FARTHEST)
+            row[i] = clamp(np.float64(row[i]) * factor + shift, FARTHEST)
         for i in range(WAITING):
-            self.waiting[i, j] = min(max(np.float64(self.waiting[i, j]) * factor + shift, -FARTHEST), FARTHEST)
+            self.waiting[i, j] = clamp(np.float64(self.waiting[i, j]) * factor + shift, FARTHEST)

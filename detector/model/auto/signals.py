@@ -3,6 +3,7 @@
 import math
 
 from detector.component import Component, Vector, learned, scratch
+from detector.maths.elementary import clamp
 from detector.maths.selection import lower_median
 
 LEVEL, JUMP, DRIFT, RESTLESSNESS, SWING = range(5)
@@ -19,10 +20,6 @@ CLIP = 2.0  # times the feature's range: the most that one event can move the av
 AT_REST = 0.02
 NEARLY_GAUSSIAN = 0.2
 TINY = 1e-300
-
-
-def clamp(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
 
 
 def persistence(variance: float, step_variance: float, noise: float) -> float:

@@ -6,11 +6,9 @@ of several estimates, since too light a tail means false alarms.
 
 import math
 
-from detector.maths.elementary import log
+from detector.maths.elementary import log10
 from detector.model.auto.ranges import Ranges
 from detector.model.auto.signals import DRIFT, JUMP, N_SIGNALS, Signals
-
-LN10 = 2.302585092994046
 
 GAUSSIAN = 0.042
 GAUSSIAN_SERIES = 0.07  # its excursions last, so each costs more false alarms
@@ -30,10 +28,6 @@ YOUNG_AVERAGE = 160
 YOUNGEST = 64
 AVERAGES_START = 192
 MATURE = 512
-
-
-def log10(x: float) -> float:
-    return log(x) / LN10
 
 
 def beyond_range(ranges: Ranges, signals: Signals, signal: int, count: int) -> float:
