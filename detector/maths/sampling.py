@@ -1,10 +1,12 @@
 """Draws from distributions, the same on every machine."""
 
+import math
+
 import numpy as np
 
 from detector.fields import IntVector, Vector
 from detector.maths.elementary import exp, log
-from detector.maths.random import seed_state, uniform
+from detector.maths.random import below, normal, seed_state, uniform
 
 PLASTIC = 1.324717957244746  # the root of x³ = x + 1
 
@@ -43,3 +45,23 @@ def next_even_pair(phases: Vector) -> tuple[float, float]:
     phases[0] = (phases[0] + 1 / PLASTIC) % 1.0
     phases[1] = (phases[1] + 1 / (PLASTIC * PLASTIC)) % 1.0
     return phases[0], phases[1]
+
+
+def shuffle(items: IntVector, random: IntVector) -> None:
+    for i in range(len(items) - 1, 0, -1):
+        j = below(random, i + 1)
+        items[i], items[j] = items[j], items[i]
+
+
+def chi_squared(random: IntVector, degrees: int) -> float:
+    """Draw in constant time, as twice a gamma variate (Marsaglia and Tsang, 2000, which needs degrees ≥ 2)."""
+    if degrees == 1:
+        z = normal(random)
+        return z * z
+    shape = degrees / 2 - 1 / 3
+    while True:
+        z = normal(random)
+        root = 1 + z / math.sqrt(9 * shape)
+        cube = root * root * root
+        if cube > 0 and log(1 - uniform(random)) < z * z / 2 + shape * (1 - cube + log(cube)):
+            return 2 * shape * cube

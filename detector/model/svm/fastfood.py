@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from detector.component import Component, IntMatrix32, IntVector, Matrix, Vector, derived, scratch
-from detector.maths.elementary import log
-from detector.maths.random import below, normal, seed_state, uniform
+from detector.component import Component, IntMatrix32, Matrix, Vector, derived, scratch
+from detector.maths.random import below, normal, seed_state
+from detector.maths.sampling import chi_squared, shuffle
 from detector.maths.trigonometry import sine_and_cosine
 
 BASIS_STREAM, SAMPLING_STREAM, SHUFFLING_STREAM = 0, 1, 2
@@ -134,23 +134,3 @@ def hadamard(values: Vector, spare: Vector) -> tuple[Vector, Vector]:
         values, spare = spare, values
         span *= 2
     return values, spare
-
-
-def shuffle(items: IntVector, random: IntVector) -> None:
-    for i in range(len(items) - 1, 0, -1):
-        j = below(random, i + 1)
-        items[i], items[j] = items[j], items[i]
-
-
-def chi_squared(random: IntVector, degrees: int) -> float:
-    """Draw in constant time, as twice a gamma variate (Marsaglia and Tsang, 2000, which needs degrees ≥ 2)."""
-    if degrees == 1:
-        z = normal(random)
-        return z * z
-    shape = degrees / 2 - 1 / 3
-    while True:
-        z = normal(random)
-        root = 1 + z / math.sqrt(9 * shape)
-        cube = root * root * root
-        if cube > 0 and log(1 - uniform(random)) < z * z / 2 + shape * (1 - cube + log(cube)):
-            return 2 * shape * cube

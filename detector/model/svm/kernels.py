@@ -6,6 +6,7 @@ import numpy as np
 
 from detector.component import IntVector, Matrix, Vector, derived, learned, part, scratch
 from detector.maths.random import seed_state
+from detector.maths.sampling import shuffle
 from detector.model.svm.estimation import (
     LARGEST_SAMPLE,
     column_moments,
@@ -14,7 +15,7 @@ from detector.model.svm.estimation import (
     median_distance,
     squared_distances,
 )
-from detector.model.svm.fastfood import SAMPLING_STREAM, SHUFFLING_STREAM, Fastfood, shuffle
+from detector.model.svm.fastfood import SAMPLING_STREAM, SHUFFLING_STREAM, Fastfood
 from detector.model.svm.options import ASGD, SCALE_INVARIANT, SGD, expansion_dimensions
 from detector.model.svm.parameters import SvmParameters
 from detector.model.svm.rows import LARGEST_MAGNITUDE
