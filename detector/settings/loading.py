@@ -8,11 +8,12 @@ from pydantic import ValidationError
 
 from detector.errors import ConfigError
 from detector.events.paths import Steps
-from detector.settings.document import read_yaml, substitute
+from detector.settings.document import read_yaml
 from detector.settings.limits import MAX_CONFIG_BYTES
 from detector.settings.pipeline import PipelineSettings
 from detector.settings.problems import Origin, Problem, Problems
 from detector.settings.service import Settings
+from detector.settings.substitution import substitute
 from detector.settings.wording import explain
 
 # Files are scored without the deployment's secrets at hand.
