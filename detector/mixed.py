@@ -11,7 +11,12 @@ from detector.calls import Event
 from detector.component import Step
 from detector.engine.chain import EVALUATE_THEN_LEARN, ONLY_EVALUATE, ONLY_LEARN
 from detector.fields import Matrix, Vector
+from detector.snapshot import can_save
 from detector.tables import number_or_nan, positional_names, read_table
+
+
+def is_step(step: Any) -> bool:
+    return hasattr(step, "learn_one") and (hasattr(step, "transform_one") or hasattr(step, "score_one"))
 
 
 def is_model(step: Any) -> bool:
@@ -35,7 +40,7 @@ def _undo_of(step: Any) -> Callable[[], None] | None:
             step._adopt(layout, state)
 
         return undo
-    if hasattr(step, "snapshot") and hasattr(step, "restore"):
+    if can_save(step):
         return functools.partial(step.restore, step.snapshot())
     return None
 

@@ -7,9 +7,8 @@ from typing import Any
 from detector import snapshot
 from detector.calls import Event, Scoring, Transforming
 from detector.component import Step
-from detector.engine.wiring import Wiring
 from detector.fields import Vector
-from detector.mixed import MixedRunner, is_model
+from detector.mixed import MixedRunner, is_model, is_step
 from detector.runner import Runner
 
 
@@ -19,7 +18,7 @@ def _check_order(steps: Sequence[Any]) -> None:
     for position, step in enumerate(steps):
         if isinstance(step, type):
             raise TypeError(f"{step.__name__} is a class: write {step.__name__}()")
-        if not hasattr(step, "learn_one") or not (hasattr(step, "transform_one") or hasattr(step, "score_one")):
+        if not is_step(step):
             raise TypeError(f"{step!r} is not a step: it needs learn_one, and transform_one or score_one")
         if position and is_model(steps[position - 1]):
             earlier = type(steps[position - 1]).__name__
@@ -119,8 +118,3 @@ class Pipeline(Scoring, Transforming):
 
     def __repr__(self) -> str:
         return " | ".join(map(repr, self.steps))
-
-
-def wire(steps: Sequence[Step], names: Sequence[str]) -> Wiring:
-    """Fit steps to these features without compiling or changing them. A ValueError says what does not fit."""
-    return Wiring(steps, names)

@@ -8,7 +8,8 @@ import numpy as np
 
 from detector.component import Bytes, Model, Step, Transformer, Vector, derived, learned
 from detector.engine.operations import NO_FEATURE
-from detector.mixed import is_model
+from detector.mixed import is_model, is_step
+from detector.snapshot import can_save
 
 DEFAULT_SNAPSHOT_BYTES = 64 << 10
 
@@ -97,9 +98,9 @@ def as_step(plain: Any) -> Step:
     if isinstance(plain, Step):
         return plain
     name = type(plain).__name__
-    if not hasattr(plain, "learn_one") or not (hasattr(plain, "score_one") or hasattr(plain, "transform_one")):
+    if not is_step(plain):
         raise ValueError(f"{name} is not a step: it needs learn_one, and transform_one or score_one")
-    if not hasattr(plain, "snapshot") or not hasattr(plain, "restore"):
+    if not can_save(plain):
         raise ValueError(
             f"{name} cannot be saved, so a restart would lose what it has learned: "
             "give it snapshot() -> bytes and restore(bytes)"

@@ -31,6 +31,10 @@ def name_of(cls: type) -> str:
     return cls.yaml_name if own else f"{cls.__module__}:{cls.__qualname__}"  # type: ignore[attr-defined]
 
 
+def can_save(step: Any) -> bool:
+    return hasattr(step, "snapshot") and hasattr(step, "restore")
+
+
 def _is_ours(step: Any) -> bool:
     return hasattr(step, "_state_for")
 
@@ -38,7 +42,7 @@ def _is_ours(step: Any) -> bool:
 def _saved(step: Any) -> Saved:
     header: dict[str, Any] = {"class": name_of(type(step))}
     if not _is_ours(step):
-        if not hasattr(step, "snapshot") or not hasattr(step, "restore"):
+        if not can_save(step):
             raise TypeError(f"{type(step).__name__} cannot be saved: it has no snapshot() and restore()")
         return Saved(header, step.snapshot())
     header |= {"revision": step.revision, "parameters": dict(step.parameters), "features": None}
@@ -126,6 +130,6 @@ def steps_from(data: bytes, given: Sequence[tuple[type["Step"], Mapping[str, Any
         given = [(built_in[each.header["class"]], {}) for each in saved]
     _check_classes([cls for cls, _ in given], saved)
     for cls, _ in given:
-        if not hasattr(cls, "_state_for"):
+        if not _is_ours(cls):
             raise ValueError(f"{cls.__name__} is a plain-Python step, which cannot start from a snapshot")
     return [_rebuilt(cls, explicit, each) for (cls, explicit), each in zip(given, saved, strict=True)]

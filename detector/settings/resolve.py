@@ -6,8 +6,8 @@ from pathlib import Path
 
 from detector import snapshot
 from detector.component import Step
+from detector.engine.wiring import Wiring
 from detector.events.paths import Steps
-from detector.pipeline import wire
 from detector.settings.limits import MAX_SNAPSHOT_BYTES
 from detector.settings.pipeline import PipelineSettings, Threshold
 from detector.settings.problems import Problem, Problems
@@ -43,7 +43,7 @@ def resolve(pipeline: PipelineSettings, folder: Path) -> PipelineSettings:
         place: Steps = ("start_from",) if start else ("steps", position)
         with _at(*place):
             step.validate_for_service()
-            wire(steps[: position + 1], names)
+            Wiring(steps[: position + 1], names)  # raises if the features do not fit
     threshold = _threshold(pipeline, steps[-1])
     return pipeline.model_copy(update={"steps": tuple(resolved), "start_snapshot": start, "threshold": threshold})
 

@@ -1,6 +1,6 @@
 """A config in a few lines, with its defaults filled in and no property's value."""
 
-from detector.pipeline import wire
+from detector.engine.wiring import Wiring
 from detector.settings.pipeline import PipelineSettings
 from detector.settings.service import Settings
 
@@ -23,7 +23,7 @@ def summarise(settings: Settings) -> str:
 
 def _facts(pipeline: PipelineSettings) -> dict[str, str]:
     names = [column.name for column in pipeline.columns]
-    state = sum(layout.nbytes for layout in wire(pipeline.build_steps(), names).layouts)
+    state = sum(layout.nbytes for layout in Wiring(pipeline.build_steps(), names).layouts)
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     threshold = pipeline.threshold
     return {
