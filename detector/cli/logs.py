@@ -5,8 +5,6 @@ import logging
 import sys
 from datetime import UTC, datetime
 
-from detector.errors import DetectorError
-
 
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -28,8 +26,3 @@ def set_up_logging() -> None:
     logging.basicConfig(handlers=[handler], force=True)
     for package in ("detector", "connectors"):
         logging.getLogger(package).setLevel(logging.INFO)
-
-
-def report_failure(error: DetectorError) -> None:
-    """The last words of a command are for a person, wherever stderr leads."""
-    print(f"error: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from detector.cli.logs import report_failure, set_up_logging
+from detector.cli.logs import set_up_logging
 from detector.errors import DetectorError
 
 # Each names a module here that holds a function of the same name, or an `app` of subcommands.
@@ -62,5 +62,6 @@ def main() -> None:
     try:
         build_app()(prog_name="detector")
     except DetectorError as error:
-        report_failure(error)
+        # Not logged: the last words of a command are for a person, wherever stderr leads.
+        print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)

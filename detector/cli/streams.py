@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -52,11 +53,8 @@ def list_streams(
 @app.command()
 def show(config: Config, key: Key = None, keyless: Keyless = False, pipeline: Pipeline = None) -> None:
     """Show what a key's streams have learned, as JSON. Needs no worker."""
-
-    def print_them(deployment: "Deployment", streams: list["Stream"]) -> None:
+    with _streams_of(config, key, keyless, pipeline) as (_, streams):
         _print_lines((stream.as_dict() for stream in streams), indent=2 if sys.stdout.isatty() else None)
-
-    _with_streams(config, key, keyless, pipeline, print_them)
 
 
 @app.command()
@@ -87,22 +85,17 @@ def _steer(action: "Action", config: Path, key: str | None, keyless: bool, pipel
     from detector.worker.commands import Command
     from detector.worker.tools.streams import send
 
-    def send_it(deployment: "Deployment", streams: list["Stream"]) -> None:
+    with _streams_of(config, key, keyless, pipeline) as (deployment, streams):
         command = Command(action, key, pipeline)
         places = [f'pipeline "{each.pipeline}" in {each.partition}, {each.details["seen"]} events' for each in streams]
         confirm("\n  ".join([f"About to {command}:", *places]), yes or action != "reset")
         print("Done." if send(deployment, command, streams) else "Sent. A worker will carry it out when one runs.")
 
-    _with_streams(config, key, keyless, pipeline, send_it)
 
-
-def _with_streams(
-    config: Path,
-    key: str | None,
-    keyless: bool,
-    pipeline: str | None,
-    use: Callable[["Deployment", list["Stream"]], None],
-) -> None:
+@contextmanager
+def _streams_of(
+    config: Path, key: str | None, keyless: bool, pipeline: str | None
+) -> Iterator[tuple["Deployment", list["Stream"]]]:
     from detector.events.keys import key_bytes
     from detector.settings import load
     from detector.worker.tools.access import open_deployment
@@ -116,7 +109,7 @@ def _with_streams(
             raise DetectorError(
                 f"no stream has the key {json.dumps(key)}. `detector streams list` shows those that exist."
             )
-        use(deployment, streams)
+        yield deployment, streams
 
 
 def _known(deployment: "Deployment", pipeline: str | None) -> str | None:
