@@ -8,7 +8,7 @@ from connectors.files.batch import Batch
 from connectors.files.reader import EventFile
 from detector.errors import DetectorError
 from detector.events.survey import describe_fields
-from detector.offline.wording import counted, printable
+from detector.offline.wording import counted, listed, printable
 
 MAX_CAUSES = 20
 SAMPLE_SIZE = 100
@@ -85,6 +85,5 @@ class Tally:
     def fields(self) -> str:
         if header := self._file.header:
             names = [name for name in header.names if name]
-            more = f" and {len(names) - COLUMNS_NAMED:,} more" if len(names) > COLUMNS_NAMED else ""
-            return f"the columns on line {header.lines} are: {', '.join(names[:COLUMNS_NAMED])}{more}"
+            return f"the columns on line {header.lines} are: {listed(names, COLUMNS_NAMED)}"
         return describe_fields(self._sample, self._file.message_format)

@@ -1,5 +1,7 @@
 """Counts, times and users' text, as a person should see them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -9,6 +11,15 @@ def counted(count: int | np.integer, noun: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], at_most: int) -> str:
+    """
+    >>> listed(["cpu", "memory", "disk"], 2)
+    'cpu, memory and 1 more'
+    """
+    more = f" and {len(names) - at_most:,} more" if len(names) > at_most else ""
+    return ", ".join(names[:at_most]) + more
 
 
 def moment(epoch_ms: int) -> str:

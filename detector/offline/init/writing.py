@@ -11,7 +11,7 @@ from detector.errors import DetectorError
 from detector.offline.init.groups import MAX_GROUPS, decimal_scales, split
 from detector.offline.init.proposal import Feature, Proposal, propose
 from detector.offline.init.sample import Sample
-from detector.offline.wording import counted, printable
+from detector.offline.wording import counted, listed, printable
 
 PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[^\W\d][\w.-]*(?: [\w.-]+)*", re.I)
 PATHS_NAMED = 12
@@ -23,7 +23,8 @@ def write_config(sample: Sample) -> str:
     proposals = [each for group in groups if (each := propose(group, scales, in_table=sample.format is Format.CSV))]
     if not proposals:
         paths = list(dict.fromkeys(path for event in sample.events for path in event))
-        raise DetectorError(f"{sample.name} has no numeric field to watch. Its events have: {printable(_some(paths))}")
+        found = printable(listed(paths, PATHS_NAMED))
+        raise DetectorError(f"{sample.name} has no numeric field to watch. Its events have: {found}")
     name = _name(sample.name.partition(".")[0]) or "events"
     lines = [
         *_comment(f"Proposed from {counted(len(sample.events), 'event')} of {sample.name}. Check it, then try it:"),
@@ -49,7 +50,7 @@ def write_config(sample: Sample) -> str:
         taken.add(title)
         lines += [f"  - name: {_scalar(title)}", *(f"    {line}" for line in _pipeline(proposal)), ""]
     if rest := [proposal.group.name for proposal in proposals[MAX_GROUPS:]]:
-        lines += _comment(f"Rarer kinds of event, with no pipeline: {_some(rest)}")
+        lines += _comment(f"Rarer kinds of event, with no pipeline: {listed(rest, PATHS_NAMED)}")
     return "\n".join(lines).rstrip() + "\n"
 
 
@@ -78,7 +79,7 @@ def _pipeline(proposal: Proposal) -> Iterator[str]:
         entry = f"{{path: {_scalar(feature.source.path)}{options}}}" if options else _scalar(feature.source.path)
         yield f"  {'-' if as_list else _scalar(name) + ':'} {entry}  # {'; '.join(feature.notes)}"
     for reason, paths in proposal.left_out.items():
-        yield from _comment(f"Left out ({reason}): {_some(paths)}")
+        yield from _comment(f"Left out ({reason}): {listed(paths, PATHS_NAMED)}")
 
 
 def _feature_names(features: list[Feature]) -> list[str]:
@@ -104,10 +105,6 @@ def _scalar(text: str) -> str:
 
 def _one_or_more(texts: Sequence[str]) -> str:
     return _scalar(texts[0]) if len(texts) == 1 else f"[{', '.join(map(_scalar, texts))}]"
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:PATHS_NAMED]) + (f" and {len(names) - PATHS_NAMED:,} more" if names[PATHS_NAMED:] else "")
 
 
 def _comment(text: str) -> list[str]:
