@@ -19,6 +19,8 @@ import numpy as np
 
 PATIENCE = 900
 TURNS = 15
+LONGEST_STOP = 11
+"""Seconds. After 12 a transaction times out, and the lap would include a restore."""
 
 
 class Contender(NamedTuple):
@@ -60,12 +62,13 @@ class Runner:
 
     def __init__(self, contender, processes):
         self._contender, self._processes = contender, processes
-        self.finished, self.seconds = 0, 0.0
+        self.finished, self.seconds, self._stopped = 0, 0.0, time.monotonic()
         self.run_to(contender.warm)
         self._start, self.seconds = self._readings(), 0.0
 
     def run_to(self, count):
         began = time.monotonic()
+        assert began - self._stopped < LONGEST_STOP, "a contender stood still for too long: is the machine busy?"
         self._signal(signal.SIGCONT)
         while self.finished < count:
             assert all(process.poll() is None for process in self._processes), "a contender exited"
@@ -73,7 +76,8 @@ class Runner:
             time.sleep(0.02)
             self.finished = max(self.finished, self._contender.finished())
         self._signal(signal.SIGSTOP)
-        self.seconds += time.monotonic() - began
+        self._stopped = time.monotonic()
+        self.seconds += self._stopped - began
 
     def lap(self):
         events, cpu, log_bytes = (self._readings() - self._start).tolist()

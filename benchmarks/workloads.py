@@ -1,11 +1,14 @@
 """The messages that benchmarks send."""
 
 from dataclasses import dataclass
+from itertools import repeat
 
 import msgspec
 import numpy as np
 
 DISTINCT_MESSAGES = 50_021
+HOST = "<host>"
+"""Stands for the key in a message of the pool."""
 CHUNK = 200_000
 TAIL = 200_000
 """Events left unmeasured at the end, so that the client is fetching ahead throughout."""
@@ -54,11 +57,12 @@ class Workload:
         shape = DISTINCT_MESSAGES, self.features
         rows = 50 + 6 * random.normal(size=(shape[0], 1)) + 8 * random.normal(size=shape)
         readings = (dict(zip(self.names, row, strict=True)) for row in rows.round(2).tolist())
-        pool = np.array([self.write(each, f"host-{i % self.keys}") for i, each in enumerate(readings)], object)
+        pool = np.array([self.write(each, HOST) for each in readings], object)
         for i in np.flatnonzero(random.random(len(pool)) < self.bad):
             pool[i] = pool[i][:-9] if i % 2 else pool[i].replace(b"metric_0", b"renamed_")
         keys = np.array([b"host-%d" % i for i in range(self.keys)], object)
         for first in range(0, total, CHUNK):
             count = min(CHUNK, total - first)
             chosen = np.where(random.random(count) < self.hot, 0, random.integers(self.keys, size=count))
-            yield keys[chosen].tolist(), random.choice(pool, count).tolist()
+            hosts = keys[chosen].tolist()
+            yield hosts, list(map(bytes.replace, random.choice(pool, count), repeat(HOST.encode()), hosts))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.events.columns import concatenated
+from detector.events.columns import concatenated, pick
 
 
 class Rejection(NamedTuple):
@@ -39,6 +39,22 @@ class Events:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def select(self, indexes: NDArray[np.int64]) -> "Events":
+        """Some of the events, with nothing rejected or skipped."""
+        chosen = indexes.tolist()
+        keys, fields = pick(self.keys, chosen), None if self.fields is None else pick(self.fields, chosen)
+        return Events(self.positions[indexes], keys, self.timestamps[indexes], self.values[indexes], fields)
+
+    def without(self, unwanted: NDArray[np.bool_], cause: tuple[str, str] | None = None) -> "Events":
+        """The other events. Given a reason and an error, the unwanted ones join the rejected."""
+        if not unwanted.any():
+            return self
+        rest = self.select(np.flatnonzero(~unwanted))
+        rest.rejected, rest.skipped = self.rejected.copy(), self.skipped
+        if cause:
+            rest.rejected += [Rejection(position, *cause) for position in self.positions[unwanted].tolist()]
+        return rest
 
     @staticmethod
     def join(parts: Sequence["Events"]) -> "Events":

@@ -28,4 +28,5 @@ def pick(values: Sequence[T], positions: Sequence[int]) -> list[T]:
 
 
 def concatenated(lists: Iterable[Sequence[T]]) -> list[T]:
+    """Whole lists are copied at once, where `chain` would take their entries one by one."""
     return reduce(iadd, lists, [])

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 from typing import Any, cast
 
 import msgspec
@@ -80,20 +79,12 @@ class Extraction:
         timestamps = self._timestamps(rows, verdicts)
         keys = self._keys(rows, verdicts)
         fields = self._fields(rows, verdicts)
-        if not verdicts:
-            return Events(rows.positions, keys, timestamps, values, fields)
-        kept = np.ones(len(rows), bool)
-        kept[list(verdicts)] = False
-        rejected = [Rejection(int(rows.positions[row]), *verdict) for row, verdict in verdicts.items() if verdict]
-        return Events(
-            rows.positions[kept],
-            list(compress(keys, kept.tobytes())),
-            timestamps[kept],
-            values.compress(kept, axis=0),
-            None if fields is None else list(compress(fields, kept.tobytes())),
-            rejected,
-            skipped=len(verdicts) - len(rejected),
-        )
+        events = Events(rows.positions, keys, timestamps, values, fields)
+        if verdicts:
+            events = events.select(np.delete(np.arange(len(rows)), list(verdicts)))
+            events.rejected = [Rejection(int(rows.positions[row]), *cause) for row, cause in verdicts.items() if cause]
+            events.skipped = len(verdicts) - len(events.rejected)
+        return events
 
     def _values(self, rows: Rows, verdicts: Verdicts) -> NDArray[np.float64]:
         if len(self.number_paths) == len(self._features):

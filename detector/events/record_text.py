@@ -3,15 +3,25 @@
 msgspec writes whatever needs escaping or rounding, a column at a time with a line for each value.
 """
 
-from typing import Final
+import io
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Final
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from connectors.messages import NO_TIMESTAMP
+from detector.engine import Instance
 from detector.engine.addresses import address_of, copy_bytes
+from detector.events.columns import per_distinct
+from detector.events.keys import key_text
 from detector.fields import Bytes, Component, IntVector
-from detector.scoring.results import SCORED
+from detector.scoring.results import RESULT, SCORED, Sources
+
+_PLAIN = bytes(range(ord(" "), ord("~") + 1)).translate(None, b'"\\')
+_encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_lines
 
 
 def as_array(text: bytes | bytearray) -> Bytes:
@@ -100,3 +110,70 @@ class RecordText(Component):
             end = put(out, end, END)
             lengths[i] = end - start
         return end
+
+
+class CommonParts:
+    """`place_of` gives an origin's topic and partition."""
+
+    def __init__(self, pipeline: str, place_of: Callable[[int], tuple[str | None, int | None]]) -> None:
+        self._head, self._place_of = as_array(b'{"pipeline":%b,"key":' % _encode(pipeline)), place_of
+        self._text = Instance(RecordText())
+        self._write = self._text.kernel("write")
+        zero = np.zeros(1, np.int64)
+        self.of(np.zeros(1, RESULT), [None], zero, Sources(zero, zero), None)  # compiles now, before joining a group
+
+    def of(
+        self,
+        table: Any,
+        keys: Sequence[bytes | None],
+        timestamps: IntVector,
+        sources: Sources,
+        fields: Sequence[bytes] | None,
+    ) -> list[bytes]:
+        origins, place_of = _distinct(sources.origins)
+        thresholds, threshold_of = _distinct(table["threshold"].view(np.int64))
+        # msgspec writes NaN, which the threshold and the score are while warming, as null.
+        places = b"".join(map(self._place_line, origins.tolist()))
+        shared = as_array(places + _encode_lines(thresholds.view(np.float64).tolist()))
+        starts = np.append(0, np.flatnonzero(shared == NEWLINE) + 1)
+        key_lines, score_lines = _key_lines(keys), _encode_lines(table["score"].tolist())
+        field_lines = b"\n".join(fields) + b"\n" if fields else b""
+        # The kernel checks no bounds, so this must cover all that it writes.
+        each = len(self._head) + 2 * int(np.diff(starts).max()) + MOST_FIXED_BYTES
+        out = np.empty(len(table) * each + len(key_lines) + len(score_lines) + len(field_lines), np.uint8)
+        lengths = np.empty(len(table), np.int64)
+        size = self._write(
+            self._head,
+            as_array(key_lines),
+            np.array(timestamps, np.int64),
+            np.array(sources.offsets, np.int64),
+            table,
+            as_array(score_lines),
+            as_array(field_lines),
+            shared,
+            starts,
+            place_of,
+            threshold_of + len(origins),
+            out,
+            lengths,
+        )
+        return list(map(io.BytesIO(out[:size].data).read, lengths.tolist()))
+
+    def _place_line(self, origin: int) -> bytes:
+        return b',"topic":%b,"partition":%b,"offset":\n' % tuple(map(_encode, self._place_of(origin)))
+
+
+def _key_lines(keys: Sequence[Any]) -> bytes:
+    """Each key as JSON, on a line. Plain ASCII needs only its quotes."""
+    with suppress(TypeError):  # a null key
+        joined = b'"\n"'.join(keys)
+        if len(joined.translate(None, _PLAIN)) == 3 * (len(keys) - 1) and b"hex:" not in joined:
+            return b'"%b"\n' % joined
+    return _encode_lines(per_distinct(key_text, keys))
+
+
+def _distinct(column: IntVector) -> tuple[IntVector, IntVector]:
+    """The values, and which of them each entry is."""
+    if (column == column[0]).all():
+        return column[:1], np.zeros(len(column), np.int64)
+    return np.unique(column, return_inverse=True)

@@ -1,8 +1,6 @@
 """Results as JSON: scored records, and the records of incidents."""
 
-import io
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,21 +9,11 @@ from msgspec import Struct
 
 from connectors.messages import NO_TIMESTAMP
 from detector.alerting.incident import NEW_BASELINE, OPENED, RECOVERED
-from detector.engine import Instance
-from detector.events.columns import per_distinct, pick
+from detector.events.columns import pick
 from detector.events.keys import key_text
-from detector.events.record_text import MOST_FIXED_BYTES, NEWLINE, RecordText, as_array
+from detector.events.record_text import CommonParts
 from detector.fields import IntVector
-from detector.scoring.results import (
-    FROM_FILE,
-    NO_INCIDENT,
-    PARTITION_BITS,
-    RESULT,
-    WARMING,
-    Results,
-    Sources,
-    origin_of,
-)
+from detector.scoring.results import FROM_FILE, NO_INCIDENT, PARTITION_BITS, WARMING, Results, Sources, origin_of
 
 if TYPE_CHECKING:
     from detector.scoring import Scorer
@@ -34,8 +22,7 @@ MOST_REASONS = 10
 LEAST_SHARE = 0.01
 RESOLUTIONS = {RECOVERED: "recovered", NEW_BASELINE: "new_baseline"}
 
-_PLAIN = bytes(range(ord(" "), ord("~") + 1)).translate(None, b'"\\')
-_encode, _encode_lines = msgspec.json.encode, msgspec.json.Encoder().encode_lines
+_encode = msgspec.json.encode
 
 
 class Reason(Struct, gc=False):
@@ -60,22 +47,6 @@ class IncidentRecord(Struct, omit_defaults=True, gc=False):
     why: list[Reason] | None = None
 
 
-def _key_lines(keys: Sequence[Any]) -> bytes:
-    """Each key as JSON, on a line. Plain ASCII needs only its quotes."""
-    with suppress(TypeError):  # a null key
-        joined = b'"\n"'.join(keys)
-        if len(joined.translate(None, _PLAIN)) == 3 * (len(keys) - 1) and b"hex:" not in joined:
-            return b'"%b"\n' % joined
-    return _encode_lines(per_distinct(key_text, keys))
-
-
-def _distinct(column: IntVector) -> tuple[IntVector, IntVector]:
-    """The values, and which of them each entry is."""
-    if (column == column[0]).all():
-        return column[:1], np.zeros(len(column), np.int64)
-    return np.unique(column, return_inverse=True)
-
-
 def _with_member(record: bytes, name: bytes, value: Any) -> bytes:
     return b'%b,"%b":%b}' % (record[:-1], name, _encode(value))
 
@@ -84,12 +55,7 @@ class RecordEncoder:
     def __init__(self, scorer: "Scorer", input_topics: Iterable[str] = ()) -> None:
         self._scorer = scorer
         self._topics = {origin_of(topic, 0) >> PARTITION_BITS: topic for topic in input_topics}
-        self._head = as_array(b'{"pipeline":%b,"key":' % _encode(scorer.name))
-        self._text = Instance(RecordText())
-        self._write = self._text.kernel("write")
-        zero = np.zeros(1, np.int64)
-        # Compiles now, not inside a consumer group.
-        self._common_part(np.zeros(1, RESULT), [None], zero, Sources(zero, zero), None)
+        self._common_parts = CommonParts(scorer.name, self._place)
 
     def records(
         self,
@@ -109,7 +75,7 @@ class RecordEncoder:
         if len(indexes) < len(table):
             table, timestamps, sources = table[indexes], timestamps[indexes], sources.at(indexes)
             keys, fields = pick(keys, indexes.tolist()), fields and pick(fields, indexes.tolist())
-        records = self._common_part(table, keys, timestamps, sources, fields)
+        records = self._common_parts.of(table, keys, timestamps, sources, fields)
         members = np.flatnonzero((table["incident_offset"] != NO_INCIDENT) & (table["incident_change"] <= OPENED))
         for i, incident in zip(members.tolist(), self._incident_ids(table[members]), strict=True):
             records[i] = _with_member(records[i], b"incident", incident)
@@ -117,42 +83,6 @@ class RecordEncoder:
             for i, reasons in zip(anomalies.tolist(), self._reasons(results, table["detail"][anomalies]), strict=True):
                 records[i] = _with_member(records[i], b"why", reasons)
         return indexes, records
-
-    def _common_part(
-        self,
-        table: Any,
-        keys: Sequence[bytes | None],
-        timestamps: IntVector,
-        sources: Sources,
-        fields: Sequence[bytes] | None,
-    ) -> list[bytes]:
-        origins, place_of = _distinct(sources.origins)
-        thresholds, threshold_of = _distinct(table["threshold"].view(np.int64))
-        # msgspec writes NaN, which the threshold and the score are while warming, as null.
-        places = b"".join(map(self._place_line, origins.tolist()))
-        shared = as_array(places + _encode_lines(thresholds.view(np.float64).tolist()))
-        starts = np.append(0, np.flatnonzero(shared == NEWLINE) + 1)
-        key_lines, score_lines = _key_lines(keys), _encode_lines(table["score"].tolist())
-        field_lines = b"\n".join(fields) + b"\n" if fields else b""
-        each = len(self._head) + 2 * int(np.diff(starts).max()) + MOST_FIXED_BYTES
-        out = np.empty(len(table) * each + len(key_lines) + len(score_lines) + len(field_lines), np.uint8)
-        lengths = np.empty(len(table), np.int64)
-        size = self._write(
-            self._head,
-            as_array(key_lines),
-            np.array(timestamps, np.int64),
-            np.array(sources.offsets, np.int64),
-            table,
-            as_array(score_lines),
-            as_array(field_lines),
-            shared,
-            starts,
-            place_of,
-            threshold_of + len(origins),
-            out,
-            lengths,
-        )
-        return list(map(io.BytesIO(out[:size].data).read, lengths.tolist()))
 
     def incidents(
         self, results: Results, keys: Sequence[bytes | None], timestamps: IntVector, sources: Sources
@@ -194,9 +124,6 @@ class RecordEncoder:
         digest, partition = divmod(origin, 1 << PARTITION_BITS)
         # An incident can outlive its topic's place in the config.
         return self._topics.get(digest) or f"{digest:08x}", partition
-
-    def _place_line(self, origin: int) -> bytes:
-        return b',"topic":%b,"partition":%b,"offset":\n' % tuple(map(_encode, self._place(origin)))
 
     def _incident_ids(self, table: Any) -> Iterable[str]:
         return map(self._incident_id, table["incident_origin"].tolist(), table["incident_offset"].tolist())

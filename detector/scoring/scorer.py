@@ -63,8 +63,6 @@ class Scorer:
         self.row_bytes = offsets.pop()
         wiring.compile(offsets)
         self._monitor = Instance(Monitor(policy, wiring), self.feature_names)
-        self.regroups = bool(self._monitor.view.regroups)
-        """Whether it takes a batch stream by stream, and so gains from a longer one."""
         self._process, self._census = self._monitor.kernel("process"), self._monitor.kernel("census")
 
         layouts = [self._monitor.layout, *wiring.layouts]

@@ -174,3 +174,5 @@ class Commit(Struct, array_like=True, frozen=True):
     pipelines: list[PipelineMark]
     staging: int = 0
     """The id of the era that this share prepares. Its entries count only once a commit of that era follows."""
+    newest: int = NO_TIMESTAMP
+    """The highest Kafka timestamp of all the input ever read. A rollback leaves it alone."""

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.events.batch import Events
+from detector.events.columns import pick
 from detector.scoring.results import Sources
 from detector.streams.entries import Action, Births, Entry, Evictions, Rows, Snapshots, Steered, Ticks, pack
 from detector.streams.table import Ints, StreamTable
@@ -21,7 +22,7 @@ class Journal:
 
     def births(self, pipeline: str, table: StreamTable, rows: Ints, offsets: Ints) -> None:
         table.bases[rows] = self.checkpoint
-        keys = [table.keys[row] for row in rows.tolist()]
+        keys = pick(table.keys, rows.tolist())
         self.entries.append(Births(pipeline, pack(table.ids[rows]), keys, pack(offsets)))
 
     def rows(
@@ -37,7 +38,7 @@ class Journal:
         origins = sources.origins[which]
         fields = None
         if events.fields is not None:
-            chosen = events.fields[which] if isinstance(which, slice) else [events.fields[i] for i in which.tolist()]
+            chosen = events.fields[which] if isinstance(which, slice) else pick(events.fields, which.tolist())
             fields = FIELD_SEPARATOR.join(chosen)
         self.entries.append(
             Rows(
@@ -56,7 +57,7 @@ class Journal:
     def snapshots(self, pipeline: str, table: StreamTable, rows: Ints) -> None:
         table.bases[rows] = self.checkpoint
         chosen = rows.tolist()
-        keys = [table.keys[row] for row in chosen]
+        keys = pick(table.keys, chosen)
         states = b"".join(map(table.state, chosen))  # type: ignore[arg-type]
         self.entries.append(Snapshots(pipeline, pack(table.ids[rows]), keys, pack(table.active[rows]), states))
 

@@ -10,6 +10,7 @@ import numpy as np
 from connectors.messages import NO_TIMESTAMP
 from detector.errors import DetectorError
 from detector.events.batch import Events, Rejection
+from detector.events.columns import pick
 from detector.events.limits import MAX_KEY_BYTES
 from detector.scoring.results import FAILED, REJECTED, RESULT, Results, Sources
 from detector.streams.clock import advance, speakers_of
@@ -158,7 +159,7 @@ class PipelineStreams:
         rows = np.arange(len(self))[rows]
         if not len(rows) or not self.scorer.census(self.addresses[rows])[2]:
             return []
-        keys = [self.keys[row] for row in rows.tolist()]
+        keys = pick(self.keys, rows.tolist())
         streams = zip(keys, self.addresses[rows].tolist(), strict=True)
         closed = [(key, record) for key, address in streams if (record := self.encoder.closing(address, key, reason))]
         return sorted(closed, key=lambda incident: incident[0] or b"")
@@ -208,7 +209,7 @@ class PipelineStreams:
                 self._score(work, start + known, rows[known], established)
             return stop
 
-        their_keys = [keys[index] for index in strangers.tolist()]
+        their_keys = pick(keys, strangers.tolist())
         newcomers = list(dict.fromkeys(their_keys))
         if len(newcomers) > vacancies:
             # Whether there is room for the next depends on whether those before it are accepted.

@@ -9,11 +9,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.engine.layout import CACHE_LINE, round_up
+
 Key = bytes | None
 Ints = NDArray[np.int64]
 
 ABSENT: Final = -1
-CACHE_LINE: Final = 64
 HUGE_PAGE: Final = 2 << 20
 SLAB_BYTES: Final = 2 * HUGE_PAGE
 # A stream's key object, its entry in the index and its columns.
@@ -28,8 +29,8 @@ class StreamTable:
         self.keys: list[Key] = []
         self._index: dict[Key, int] = {}
         self._key_bytes = 0
-        self._stride = _round_up(max(row_bytes, 1), CACHE_LINE)
-        self._slab_bytes = _round_up(max(SLAB_BYTES, 8 * self._stride), HUGE_PAGE)
+        self._stride = round_up(max(row_bytes, 1), CACHE_LINE)
+        self._slab_bytes = round_up(max(SLAB_BYTES, 8 * self._stride), HUGE_PAGE)
         self._slab_rows = self._slab_bytes // self._stride
         self._slabs: list[NDArray[np.uint8]] = []
         self._columns = np.zeros((4, 0), np.int64)
@@ -119,7 +120,3 @@ class StreamTable:
                 memory.madvise(mmap.MADV_HUGEPAGE)
         slab = np.frombuffer(memory, np.uint8, self._slab_rows * self._stride)
         return slab.reshape(self._slab_rows, self._stride)[:, : self.row_bytes]
-
-
-def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit

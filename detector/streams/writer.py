@@ -28,11 +28,12 @@ def before_first(identity: Identity, commands: int, log_end: int) -> Head:
 
 
 class LogWriter:
-    """The caller moves `offset`, `copied` and `commands` on, and the next share records them."""
+    """The caller moves `offset`, `newest` and `commands` on, and the next share records them."""
 
     def __init__(self, state: PartitionState, head: Head, log_end: int, checkpoints: Iterable[Place] = ()) -> None:
         self.state, self.head = state, head
         self.offset, self.copied, self.commands = head.commit.offset, head.commit.copied, head.commit.commands
+        self.newest = head.commit.newest
         self.log_end = log_end
         """At or before the offset that the next record will get."""
         self._checkpoints = {place.sequence: place for place in checkpoints}
@@ -127,6 +128,7 @@ class LogWriter:
             self._checkpoint,
             era,
             self.state.marks(),
+            newest=self.newest,
         )
 
     def _write(self, commit: Commit) -> list[bytes]:

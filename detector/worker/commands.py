@@ -60,10 +60,7 @@ class CommandFeed:
 
     @classmethod
     def open(cls, deployment: Deployment) -> Job[Self]:
-        partition = Partition(deployment.topics.commands, 0)
-        return cls(
-            deployment, (yield from deployment.ask(lambda: deployment.broker.start_offsets([partition])))[partition]
-        )
+        return cls(deployment, (yield from deployment.start_of(Partition(deployment.topics.commands, 0))))
 
     def poll(self) -> None:
         fetched = self._reader.consume(COMMANDS_PER_CALL, 0)

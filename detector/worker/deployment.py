@@ -68,6 +68,13 @@ class Deployment:
 
         return self.ask(look_up)
 
+    def start_of(self, partition: Partition) -> Job[int]:
+        return (yield from self.ask(lambda: self.broker.start_offsets([partition])))[partition]
+
+    def end_of(self, partition: Partition, *, stable: bool = False) -> Job[int]:
+        """With `stable`, where its oldest open transaction begins."""
+        return (yield from self.ask(lambda: self.broker.end_offsets([partition], stable=stable)))[partition]
+
     def partitions(self, names: list[str]) -> Job[list[Partition]]:
         """All partitions of those of the topics that exist."""
         found = yield from self.ask(lambda: self.broker.topics(names))

@@ -9,12 +9,12 @@ from connectors.interface import Consumer, Partition, Rebalance
 from detector.errors import UnsafeError
 from detector.worker.deployment import Deployment
 from detector.worker.jobs import Job
-from detector.worker.memory import default_max_memory
+from detector.worker.memory import Memory, default_max_memory
 from detector.worker.outbox import Outbox
 from detector.worker.state_log import START_OVER
 from detector.worker.suspects import Suspects
 from detector.worker.takeover import Takeover, skip_deleted_input
-from detector.worker.tenure import Memory, Tenure
+from detector.worker.tenure import Tenure
 from detector.worker.trimming import trim, trim_interval
 
 log = logging.getLogger(__name__)
@@ -135,16 +135,15 @@ class Partitions:
     def _find_input(self, tenure: Tenure) -> Job[None]:
         deployment, partition, writer = self._deployment, tenure.partition, tenure.writer
         assert writer
-        starts = yield from deployment.ask(lambda: deployment.broker.start_offsets([partition]))
-        ends = yield from deployment.ask(lambda: deployment.broker.end_offsets([partition]))
-        if writer.offset > ends[partition]:
+        start, end = (yield from deployment.start_of(partition)), (yield from deployment.end_of(partition))
+        if writer.offset > end:
             raise UnsafeError(
                 f"{partition} was created again or cut short: the models are at offset {writer.offset}, "
-                f"and it ends at {ends[partition]}. {START_OVER}"
+                f"and it ends at {end}. {START_OVER}"
             )
         while tenure.outbox:
             yield
-        if writer.offset < starts[partition]:
-            skip_deleted_input(partition, writer, starts[partition], outbox := Outbox())
+        if writer.offset < start:
+            skip_deleted_input(partition, writer, start, outbox := Outbox())
             tenure.seal(outbox)
         tenure.halted_until = 0.0

@@ -18,9 +18,8 @@ from detector.streams.writer import LogWriter
 from detector.worker import repartition
 from detector.worker.dead_letters import dead_letters
 from detector.worker.deployment import Deployment
+from detector.worker.originals import Originals
 from detector.worker.outbox import Outbox, Write
-from detector.worker.repartition import Originals
-from detector.worker.selection import exclude
 from detector.worker.starvation import Starvation
 from detector.worker.suspects import MOST_IN_A_ROW, Suspects
 
@@ -59,13 +58,14 @@ class Processor:
                 outbox.tally.events[streams.name, "skipped"] += skipped
                 self._reject(streams.name, run, rejected, outbox)
         outbox.tally.timestamps.append(messages.timestamps)
+        writer.newest = max(writer.newest, int(messages.timestamps.max()))
 
     def _copy(
         self, pipeline: str, messages: Messages, events: Events, copied: int, outbox: Outbox
     ) -> tuple[int, list[Rejection]]:
         # A rollback reads the input again for the other pipelines. This one is rolled back in its own topic.
         first = int(messages.offsets.searchsorted(copied))
-        events = exclude(events, events.positions < first, "", "")
+        events = events.without(events.positions < first)
         topic = self._repartition_topics[pipeline]
         limit = self._limits[topic] - MAX_KEY_BYTES
         write, rejected = repartition.wrap(topic, messages, events, int(self._clock.time() * 1000), limit)
@@ -129,7 +129,7 @@ class Processor:
             len(fields) + KEY_COPIES * len(key or b"") for fields, key in zip(events.fields, events.keys, strict=True)
         ]
         error = f"with what `include` copies, the record would pass the output topic's limit of {limit:,} bytes"
-        return exclude(events, np.array(sizes) > max(room, limit // 2), "too_large", error)
+        return events.without(np.array(sizes) > max(room, limit // 2), ("too_large", error))
 
     def _reject(self, pipeline: str, run: Originals, rejected: list[Rejection], outbox: Outbox) -> None:
         if rejected:

@@ -1,7 +1,6 @@
 """The envelope in which a message travels to the partition of its `key`, unchanged and with its origin."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby, repeat
 from typing import Any, Final, Literal, get_args
 
@@ -12,10 +11,9 @@ from connectors.messages import Messages
 from detector.errors import UnsafeError
 from detector.events.batch import Events, Rejection
 from detector.events.columns import pick
-from detector.scoring.results import Sources, origin_of
-from detector.streams.table import Ints, Key
+from detector.scoring.results import origin_of
+from detector.worker.originals import Originals
 from detector.worker.outbox import Write
-from detector.worker.selection import exclude
 
 ENVELOPE_VERSION: Final = 1
 # Brokers refuse a record stamped more than an hour ahead. The envelope keeps the true time.
@@ -29,25 +27,6 @@ Envelope = tuple[Literal[1], str, int, int, int, bytes | None, bytes | None, tup
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Envelope).decode
-
-
-@dataclass(slots=True)
-class Originals:
-    """Messages of one input topic as their producers wrote them, and where this worker read them."""
-
-    messages: Messages
-    origins: Ints
-    """Each message's source topic and partition; see `origin_of`."""
-    offsets: Ints | None = None
-    """In the repartition topic, if they came through one."""
-    routed_by: list[Key] | None = None
-
-    @classmethod
-    def direct(cls, messages: Messages) -> "Originals":
-        return cls(messages, np.full(len(messages), origin_of(messages.topic, messages.partition)))
-
-    def sources(self, events: Events) -> Sources:
-        return Sources(self.origins[events.positions], self.messages.offsets[events.positions])
 
 
 def wrap(topic: str, messages: Messages, events: Events, now_ms: int, limit: int) -> tuple[Write, list[Rejection]]:
@@ -67,7 +46,7 @@ def wrap(topic: str, messages: Messages, events: Events, now_ms: int, limit: int
     values = list(map(_encode, envelopes))
     if max(map(len, values), default=0) > limit:
         error = f"the message is too large to be repartitioned: with its origin it may have {limit:,} bytes"
-        rest = exclude(events, np.array([len(value) > limit for value in values]), "too_large", error)
+        rest = events.without(np.array([len(value) > limit for value in values]), ("too_large", error))
         return wrap(topic, messages, rest, now_ms, limit)[0], rest.rejected
     # The copy keeps the record's time, so that a moment means the same in both topics.
     return Write(
@@ -110,4 +89,4 @@ def without_strays(originals: Originals, events: Events) -> Events:
         return events
     strays = [routed_by[position] != key for position, key in zip(events.positions.tolist(), events.keys, strict=True)]
     error = "the pipeline's `key` changed while the message was in the repartition topic"
-    return exclude(events, np.array(strays, bool), "key_changed", error)
+    return events.without(np.array(strays, bool), ("key_changed", error))

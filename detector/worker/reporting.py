@@ -10,9 +10,10 @@ import numpy as np
 from connectors.errors import BrokerError
 from connectors.interface import Partition
 from detector.worker.deployment import Deployment
+from detector.worker.memory import Memory
 from detector.worker.metrics import Metrics
 from detector.worker.outbox import Outbox, Tally
-from detector.worker.tenure import Memory, Tenure
+from detector.worker.tenure import Tenure
 
 GAUGES_EVERY: Final = 1.0
 # The consumer hears nothing of a paused partition's end, so the broker must be asked.

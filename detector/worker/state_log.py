@@ -31,10 +31,9 @@ class StateLog:
     @classmethod
     def open(cls, deployment: Deployment, source: Partition, *, stable: bool = False) -> Job[Self]:
         """With `stable`, the log ends at its oldest open transaction, which may hide later commits."""
-        broker, partition = deployment.broker, deployment.topics.log_of(source)
-        ends = yield from deployment.ask(lambda: broker.end_offsets([partition], stable=stable))
-        starts = yield from deployment.ask(lambda: broker.start_offsets([partition]))
-        return cls(deployment, source, starts[partition], ends[partition])
+        partition = deployment.topics.log_of(source)
+        end = yield from deployment.end_of(partition, stable=stable)
+        return cls(deployment, source, (yield from deployment.start_of(partition)), end)
 
     @property
     def partition(self) -> Partition:
@@ -47,12 +46,6 @@ class StateLog:
         """The last commit, or the last before an offset of the log."""
         found = yield from self._last_commit(self.start, self.end if before is None else min(before, self.end))
         return found[1] if found else None
-
-    def head_at(self, moment: int) -> Job[Head | None]:
-        """The last commit written before a moment (epoch milliseconds)."""
-        times = {self.partition: max(moment, 0)}
-        offsets = yield from self.deployment.ask(lambda: self.deployment.broker.offsets_for_times(times))
-        return (yield from self.head(offsets[self.partition]))
 
     def search(self, key: Callable[[Head], Any], bound: Any) -> Job[Head | None]:
         """The last commit whose key is at most `bound`. The key must never fall along the log."""

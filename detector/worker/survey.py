@@ -47,13 +47,11 @@ def survey(deployment: Deployment, partition: Partition, committed: Offset | Non
 
     That end is the true one. The last stable offset can lie before committed state.
     """
-    broker = deployment.broker
     topic = yield from deployment.topic(partition.topic, at_least=partition.partition + 1)
     log = yield from StateLog.open(deployment, partition)
     head = yield from log.head()
-    starts = yield from deployment.ask(lambda: broker.start_offsets([partition]))
-    ends = yield from deployment.ask(lambda: broker.end_offsets([partition]))
-    found = Survey(topic, committed, log, head, starts[partition], ends[partition])
+    start, end = (yield from deployment.start_of(partition)), (yield from deployment.end_of(partition))
+    found = Survey(topic, committed, log, head, start, end)
     _cross_check(found)
     return found
 

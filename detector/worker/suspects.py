@@ -9,7 +9,6 @@ import numpy as np
 from detector.errors import DetectorError
 from detector.events.batch import Events
 from detector.streams.table import Ints
-from detector.worker.selection import select
 
 MOST_IN_A_ROW: Final = 2
 MOST_ATTEMPTS: Final = 5
@@ -53,6 +52,4 @@ class Suspects:
         found = np.flatnonzero(np.isin(offsets, [offset for name, offset in self._suspects if name == pipeline]))
         for start, stop in pairwise(sorted({0, *found.tolist(), *(found + 1).tolist(), len(events)})):
             suspect = self._suspects.get((pipeline, int(offsets[start])))
-            yield Piece(
-                select(events, np.arange(start, stop)), suspect.error if suspect and suspect.condemned else None
-            )
+            yield Piece(events.select(np.arange(start, stop)), suspect.error if suspect and suspect.condemned else None)

@@ -11,11 +11,12 @@ from detector.streams.state import PartitionState
 from detector.streams.writer import LogWriter, before_first
 from detector.worker.deployment import Deployment
 from detector.worker.jobs import Job
+from detector.worker.memory import Memory
 from detector.worker.outbox import Outbox
 from detector.worker.rewind import plan_rewind, rewind
 from detector.worker.state_log import StateLog
 from detector.worker.survey import Blocked, Survey, check_pipelines, committed_offset, noted, survey
-from detector.worker.tenure import Memory, Tenure
+from detector.worker.tenure import Tenure
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 class Takeover:
     def __init__(self, deployment: Deployment, memory: Memory, tenure: Tenure) -> None:
         self._deployment, self._memory, self._tenure = deployment, memory, tenure
-        self._broker, self._partition = deployment.broker, tenure.partition
+        self._partition = tenure.partition
         self._builds = deployment.builds_for(tenure.partition.topic)
 
     def run(self) -> Job[None]:
@@ -93,8 +94,7 @@ class Takeover:
         return LogWriter(PartitionState(self._memory.allowance), head, found.log.end)
 
     def _end_of_commands(self, *, stable: bool) -> Job[int]:
-        commands = Partition(self._deployment.topics.commands, 0)
-        return (yield from self._deployment.ask(lambda: self._broker.end_offsets([commands], stable=stable)))[commands]
+        return self._deployment.end_of(Partition(self._deployment.topics.commands, 0), stable=stable)
 
     def _first_offset(self, found: Survey) -> Job[int]:
         deployment, partition = self._deployment, self._partition
@@ -108,7 +108,7 @@ class Takeover:
             first = yield from (yield from StateLog.open(deployment, Partition(partition.topic, 0))).head()
             if first and first.commit.identity.partitions <= partition.partition:
                 return found.input_start
-        return (yield from deployment.ask(lambda: self._broker.end_offsets([partition], stable=True)))[partition]
+        return (yield from deployment.end_of(partition, stable=True))
 
     def _reserve_memory(self, head: Head) -> set[str]:
         """Gives the pipelines not to restore. Those about to be dropped are needed only to resolve their incidents."""

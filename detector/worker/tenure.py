@@ -1,10 +1,8 @@
 """A partition, for as long as this worker has it."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from connectors.interface import Partition
-from detector.streams.pipeline_streams import Allowance
 from detector.streams.writer import LogWriter
 from detector.worker.jobs import Job
 from detector.worker.outbox import Outbox, Write
@@ -59,16 +57,3 @@ class Tenure:
         self.outbox = outbox
         while self.outbox:
             yield
-
-
-class Memory:
-    """Shares `state.max_memory` out among the partitions."""
-
-    def __init__(self, limit: int, tenures: Collection[Tenure]) -> None:
-        self.limit, self._tenures = limit, tenures
-        self.allowance = Allowance(limit)
-
-    def recount(self) -> int:
-        """The room that is left."""
-        self.allowance.room = self.limit - sum(tenure.nbytes for tenure in self._tenures)
-        return self.allowance.room

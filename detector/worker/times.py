@@ -32,13 +32,15 @@ def require_input_since(state_log: StateLog, head: Head, moment: int) -> Job[Non
     """Refuse a moment (epoch milliseconds) whose records may have been deleted since they were read."""
     deployment, partition = state_log.deployment, state_log.source
     start, end = yield from _extent(deployment, partition)
-    if start <= head.commit.identity.first_offset:
+    gone_below = min(start, head.commit.offset)
+    if gone_below <= head.commit.identity.first_offset:
         return
     oldest = yield from _first_from(deployment, partition, start, end, NO_TIMESTAMP)
     if oldest and oldest.timestamp <= moment:
         return
-    # In a quiet partition, all that is gone had been read before that moment.
-    if (then := (yield from state_log.head_at(moment))) and then.commit.offset >= start:
+    # In a quiet partition, all that is gone can be older than the moment, and all that is left newer.
+    earlier = yield from state_log.search(lambda each: each.commit.newest, moment - 1)
+    if earlier and earlier.commit.offset >= gone_below:
         return
     left = f"runs from {show_time(oldest.timestamp)} (offset {oldest.offset}) to offset {end}" if oldest else "is empty"
     raise UnsafeError(
@@ -48,7 +50,7 @@ def require_input_since(state_log: StateLog, head: Head, moment: int) -> Job[Non
 
 def offset_at(deployment: Deployment, partition: Partition, moment: int) -> Job[int]:
     """The first record stamped at or after a moment (epoch milliseconds), or else the partition's end."""
-    _, end = yield from _extent(deployment, partition)
+    end = yield from deployment.end_of(partition, stable=True)
     # The broker's answer can be a marker, which bears the time of its commit, or an aborted record.
     hints = yield from deployment.ask(lambda: deployment.broker.offsets_for_times({partition: max(moment, 0)}))
     hint = hints[partition]
@@ -63,9 +65,7 @@ def describe_offset(deployment: Deployment, partition: Partition, offset: int) -
 
 
 def _extent(deployment: Deployment, partition: Partition) -> Job[tuple[int, int]]:
-    starts = yield from deployment.ask(lambda: deployment.broker.start_offsets([partition]))
-    ends = yield from deployment.ask(lambda: deployment.broker.end_offsets([partition], stable=True))
-    return starts[partition], ends[partition]
+    return (yield from deployment.start_of(partition)), (yield from deployment.end_of(partition, stable=True))
 
 
 def _first_from(deployment: Deployment, partition: Partition, start: int, end: int, moment: int) -> Job[Stamp | None]:

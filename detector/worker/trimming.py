@@ -23,7 +23,9 @@ def trim(deployment: Deployment, partition: Partition, writer: LogWriter) -> Job
         state_log = yield from StateLog.open(deployment, partition, stable=True)
         # Aborted records make the writer's count fall behind.
         writer.log_end = max(writer.log_end, state_log.end)
-        head = yield from state_log.head_at(int((deployment.clock.time() - deployment.settings.state.history) * 1000))
+        moment = max(int((deployment.clock.time() - deployment.settings.state.history) * 1000), 0)
+        offsets = deployment.broker.offsets_for_times({state_log.partition: moment})
+        head = yield from state_log.head(offsets[state_log.partition])
         if head is None:
             return 0
         cuts = {state_log.partition: head.commit.floor.offset} if head.commit.floor.offset > state_log.start else {}

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from detector.scoring import Scorer
-from detector.streams.backlog import EVENTS_PER_STREAM
+from detector.streams import backlog
 from detector.worker import batch_size, memory
 from tests.worker.embedded import INCIDENTS, STATE, Site, configure, events, metric, undisturbed, verdicts
 
@@ -127,7 +127,8 @@ def test_large_messages_come_in_smaller_batches(monkeypatch):
     assert first == batch_size.FIRST_BATCH and 200 < min(later) <= max(later) < 250
 
 
-def test_a_restore_learns_several_shares_at_once_but_not_all(monkeypatch):
+@pytest.mark.parametrize(("seconds_each", "most"), [(0, 5 * backlog.EVENTS_PER_STREAM), (0.01, 30)])
+def test_a_restore_learns_several_shares_at_once_but_not_all_and_not_for_long(monkeypatch, seconds_each, most):
     site, sizes, process = Site(), [], Scorer.process
     # With no snapshots, the restore meets nothing but rows.
     monkeypatch.setattr("detector.streams.writer.LogWriter._snapshot_oldest", lambda self, budget, below: 0)
@@ -135,5 +136,6 @@ def test_a_restore_learns_several_shares_at_once_but_not_all(monkeypatch):
     monkeypatch.setattr(
         Scorer, "process", lambda self, rows, *rest: sizes.append(len(rows)) or process(self, rows, *rest)
     )
+    monkeypatch.setattr(backlog, "thread_time", lambda: seconds_each * sum(sizes))
     site.run()
-    assert sum(sizes) == 400 and max(sizes) == 5 * EVENTS_PER_STREAM
+    assert sum(sizes) == 400 and max(sizes) == most

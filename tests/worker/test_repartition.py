@@ -109,26 +109,25 @@ def test_a_batch_of_many_slices_keeps_each_messages_origin():
     assert sorted(site.values()) == sorted(undisturbed(pairs).values())
 
 
+@pytest.mark.parametrize("ahead", [0, 60_000], ids=["in step", "a fast clock"])
 @pytest.mark.parametrize("speaks_again", [False, True])
-def test_a_quiet_trimmed_partition_reaches_back_to_its_last_deleted_event(speaks_again):
+def test_a_quiet_trimmed_partition_reaches_back_to_its_last_deleted_event(speaks_again, ahead):
     site = Site(configure({"key": "host"}, state={"history": "20s"}))
 
     def now():
-        return int(1000 * site.clock.time())
+        return int(1000 * site.clock.time()) + ahead
 
     with closing(site.worker()) as worker:
-        before = now()
-        site.feed(events(50), timestamps=[now()] * 50)
+        last = now()
+        site.feed(events(50), timestamps=[last] * 50)
         site.idle(40, worker)
         assert len(site.fresh()) == 50 and not site.values(REPARTITION)
-        quiet = now()
-        site.idle(2, worker)
         if speaks_again:
             site.feed(events(30, seed=1), timestamps=[now()] * 30)
             site.settle(worker)
     first, operator = site.fresh(), site.operator()
     with pytest.raises(UnsafeError, match="no longer reaches back"):
-        plan_rollback(operator, before, None)
-    roll_back(operator, plan_rollback(operator, quiet, None))
+        plan_rollback(operator, last, None)
+    roll_back(operator, plan_rollback(operator, last + 1, None))
     site.run()
     assert site.fresh() == first and len(first) == 30 * speaks_again

@@ -339,3 +339,11 @@ def test_a_running_worker_does_not_go_deaf_when_the_command_topic_is_created_aga
         site.admin.create_topic(f"{NAME}.commands", 1)
         with pytest.raises(DetectorError, match="commands would be missed"):
             site.idle(1, worker)
+
+
+def test_input_that_expired_unread_does_not_stand_in_the_way_of_a_rollback(site):
+    site.feed(events(1), partition=1)
+    site.log(INPUT, 1).trim(site.log(INPUT, 1).end)
+    with pytest.raises(UnsafeError, match="What is left is empty"):
+        plan_rollback(site.operator(), site.time(100), None)
+    assert [move.rewind for move in plan_rollback(site.operator(), site.time(len(EVENTS)), None)] == [None, None]

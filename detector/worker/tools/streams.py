@@ -46,7 +46,7 @@ def find_streams(
 def send(deployment: Deployment, command: Command, streams: Sequence[Stream]) -> bool:
     """Whether workers have carried it out for these streams by now. If not, the next owner of each will."""
     topic = Partition(deployment.topics.commands, 0)
-    before = deployment.run(deployment.ask(lambda: deployment.broker.end_offsets([topic])))[topic]
+    before = deployment.run(deployment.end_of(topic))
     write(deployment, Write(topic.topic, [None], [msgspec.json.encode(command)], topic.partition))
     deadline = deployment.clock.monotonic() + (CONFIRMATION_SECONDS if members(deployment) else 0)
     for partition in {stream.partition for stream in streams}:
