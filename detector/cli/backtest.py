@@ -8,10 +8,11 @@ import typer
 
 from connectors.files.options import FileOptions
 from detector.cli import files
+from detector.cli.operating import Config
 
 
 def backtest(
-    config: files.Config,
+    config: Config,
     file: files.Events,
     label: Annotated[str | None, typer.Option(metavar="FIELD", help="The field that marks known anomalies.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page of plots here.")] = None,

@@ -1,13 +1,14 @@
 """`detector check`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from detector.cli.operating import Config
+
 
 def check(
-    config: Annotated[Path, typer.Argument(help="The YAML config.", show_default=False)],
+    config: Config,
     connect: Annotated[
         bool, typer.Option("--connect", help="Also check brokers, topics, permissions and the learned state.")
     ] = False,

@@ -27,7 +27,6 @@ def _known_encoding(name: str | None) -> str | None:
     return name
 
 
-Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 Events = Annotated[
     str,
     typer.Argument(metavar="FILE", callback=_existing, help="JSON Lines, CSV or line protocol; gzip too; - is stdin."),
@@ -44,8 +43,11 @@ Dates = Annotated[DateOrder | None, typer.Option(help="How to read a CSV's 01/02
 
 
 def keep_apart(inputs: list[Path], outputs: list[Path | None]) -> None:
-    """Refuse, before any work is done, to write over an input or into a missing folder."""
+    """Refuse, before any work is done, to write over an input or another output, or into a missing folder."""
+    written = [output.resolve() for output in outputs if output]
     for output in filter(None, outputs):
+        if written.count(output.resolve()) > 1 and (output.is_file() or not output.exists()):
+            raise ConfigError(f"{output} is named for two outputs, and one would be overwritten. Choose another name.")
         if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
             raise ConfigError(f"{output} is also an input, and would be overwritten. Choose another name.")
         if output.is_dir() or not output.parent.is_dir():

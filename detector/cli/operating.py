@@ -1,4 +1,4 @@
-"""What the commands that work on a deployment share."""
+"""What the commands share: the config, times and confirmation."""
 
 import sys
 import time

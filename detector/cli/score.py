@@ -5,10 +5,11 @@ from pathlib import Path
 
 from connectors.files.options import FileOptions
 from detector.cli import files
+from detector.cli.operating import Config
 
 
 def score(
-    config: files.Config,
+    config: Config,
     file: files.Events,
     key: files.Key = None,
     topic: files.Topic = None,

@@ -137,3 +137,9 @@ def test_a_line_of_a_million_events_is_short_and_keeps_its_spike():
     path = charts.line(columns, values, charts.Scale(values), "feature")
     assert len(path) < 10_000
     assert " 250 0 " in path
+
+
+def test_the_report_may_not_overwrite_the_dead_letters(detector, write, tmp_path):
+    files = write("c.yaml", [PIPELINE]), write("e.jsonl", fleet())
+    outcome = detector("backtest", *files, "--report", "out", "--dead-letters", tmp_path / "out")
+    assert outcome.status == 2 and "two outputs" in outcome.err and not (tmp_path / "out").exists()
