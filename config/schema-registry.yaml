@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=schema.json
-# Avro, Protobuf or JSON Schema, even mixed in one topic. Needs: pip install 'stream-detector[registry]'
+# Avro, Protobuf or JSON Schema, even mixed in one topic. Needs: pip install '.[registry]'
 name: sensors
 kafka:
   bootstrap.servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}

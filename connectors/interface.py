@@ -137,8 +137,11 @@ class Broker(Protocol):
 
     def consumer(self, group: str, topics: Sequence[str]) -> Consumer: ...
 
-    def reader(self, group: str) -> Reader:
-        """The group is named for permissions only: the reader neither joins it nor commits to it."""
+    def reader(self, group: str, *, seeks_often: bool = False) -> Reader:
+        """The group is named for permissions only: the reader neither joins it nor commits to it.
+
+        One that `seeks_often` starts sooner, but is costly to leave waiting at a partition's end.
+        """
 
     def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:
         """A topic's `max.message.bytes` limits whole batches, so give the lowest of them as `batch_bytes`."""

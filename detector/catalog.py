@@ -8,5 +8,5 @@ from detector.component import Step
 
 @functools.cache
 def step_classes() -> dict[str, type[Step]]:
-    exported = [getattr(package, name) for package in (transform, model) for name in package.__all__]
+    exported = [*vars(transform).values(), *vars(model).values()]
     return {cls.yaml_name: cls for cls in exported if isinstance(cls, type) and issubclass(cls, Step)}

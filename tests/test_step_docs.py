@@ -67,8 +67,8 @@ def test_plugins_score_a_file_as_they_do_in_python(config, plugin_folder, tmp_pa
         input="\n".join(map(json.dumps, events)).encode(),
         env=os.environ | {"PYTHONPATH": str(plugin_folder)},
     )
-    forest = step_classes()["online_isolation_forest"](seed=0)
-    pipeline = EwmaZScore(alpha=0.1) if "Ewma" in config else Smooth(length=5) | forest
+    auto = step_classes()["auto"](seed=0)
+    pipeline = EwmaZScore(alpha=0.1) if "Ewma" in config else Smooth(length=5) | auto
     expected = [pipeline.process_one(event) for event in events]
     assert [json.loads(line)["score"] for line in output.splitlines()][256:] == expected[256:]
 

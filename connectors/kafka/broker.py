@@ -25,7 +25,7 @@ from connectors.interface import Consumer, Offset, Partition, Producer, Reader, 
 from connectors.kafka.consumer import KafkaConsumer, KafkaReader
 from connectors.kafka.diagnosis import CALL_TIMEOUT, Diagnosis
 from connectors.kafka.producer import KafkaProducer
-from connectors.kafka.properties import Properties, for_admin, for_producer, for_reader
+from connectors.kafka.properties import Properties, for_admin, for_producer, for_reader, for_seeker
 
 _POLL_INTERVAL = 0.05
 # Room for the framing of a record and of its batch.
@@ -47,8 +47,8 @@ class KafkaBroker:
     def consumer(self, group: str, topics: Sequence[str]) -> Consumer:
         return KafkaConsumer(for_reader(self._properties, group), self._diagnosis, topics)
 
-    def reader(self, group: str) -> Reader:
-        return KafkaReader(for_reader(self._properties, group), self._diagnosis)
+    def reader(self, group: str, *, seeks_often: bool = False) -> Reader:
+        return KafkaReader((for_seeker if seeks_often else for_reader)(self._properties, group), self._diagnosis)
 
     def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:
         return KafkaProducer(for_producer(self._properties, transactional_id, batch_bytes), self._diagnosis)

@@ -50,6 +50,10 @@ def for_reader(user: Properties, group: str) -> Properties:
     return {**_READER_DEFAULTS, **for_admin(user), **_READER_REQUIRED, "group.id": group}
 
 
+def for_seeker(user: Properties, group: str) -> Properties:
+    return {**for_reader(user, group), "fetch.wait.max.ms": 5}
+
+
 def for_producer(user: Properties, transactional_id: str, batch_bytes: int | None) -> Properties:
     required = {"partitioner": "murmur2_random", "transactional.id": transactional_id}
     properties = {**_PRODUCER_DEFAULTS, **for_admin(user), **required}

@@ -39,7 +39,7 @@ class MemoryBroker(Client):
     def consumer(self, group: str, topics: Sequence[str]) -> Consumer:
         return MemoryConsumer(self._process, group, topics)
 
-    def reader(self, group: str) -> Reader:
+    def reader(self, group: str, *, seeks_often: bool = False) -> Reader:
         return MemoryReader(self._process)
 
     def producer(self, transactional_id: str, batch_bytes: int | None = None) -> Producer:

@@ -88,7 +88,7 @@ class LogReader:
             self._client.close()
 
     def _reader(self) -> Reader:
-        self._client = self._client or self._broker.reader(self._group)
+        self._client = self._client or self._broker.reader(self._group, seeks_often=True)
         return self._client
 
     def _skip_trimmed(self, partition: Partition, reading: _Reading) -> Job[None]:

@@ -166,3 +166,11 @@ def test_a_sample_without_numbers_names_its_fields(detector, write):
     assert (result.status, result.out) == (1, "")
     assert "no numeric field" in result.err
     assert "level, message" in result.err
+
+
+@pytest.mark.parametrize("stray", [{"cpu": "overheated"}, {"cpu": 1.5}, {"host": "odd", "cpu": 1.5}])
+def test_a_stray_event_does_not_make_each_host_a_kind(propose, stray):
+    rows = np.random.default_rng(0).normal(50, 5, (600, 2)).round(2).tolist()
+    clean = [{"host": f"web-{i % 6}", "cpu": cpu, "memory": memory} for i, (cpu, memory) in enumerate(rows)]
+    expected = {"events": {"key": "host", "features": ["cpu", {"path": "memory", "missing": "skip"}]}}
+    assert propose("e.jsonl", [*clean, stray]) == expected

@@ -25,7 +25,7 @@ try:
 
     from detector.events.formats import avro, protobuf
 except ImportError as error:
-    raise ConfigError(f"`format: registry` needs an extra: pip install 'stream-detector[registry]' ({error})") from None
+    raise ConfigError(f"`format: registry` needs an extra: in a clone, pip install '.[registry]' ({error})") from None
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,8 @@ from detector.offline.init.roles import ENOUGH, why_no_measure
 from detector.offline.init.sample import Event, Sample
 
 MAX_GROUPS = 20
+# So few missing values are damaged events, and no sign of another kind.
+STRAY_SHARE = 0.002
 KIND_PATHS = ("name", "measurement", "metric", "metric_name", "event.dataset", "type", "event_type", "kind")
 PROMETHEUS_COUNTERS = ["*_total", "*_count", "*_sum", "*_bucket"]
 CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -102,16 +104,22 @@ def _telling_kind(candidates: list[Field], measures: list[Field]) -> Field | Non
     """The field that best says which measures an event has, if events differ in that."""
     shapes = [{measure.path for measure in measures if measure.values[i] is not None} for i in _positions(measures)]
 
-    def gaps(kinds: list[str]) -> int:
-        known: defaultdict[str, set[str]] = defaultdict(set)
+    def gaps(kinds: list[str | None]) -> int:
+        """Measures that events lack, and others of their kind have."""
+        known: defaultdict[str | None, set[str]] = defaultdict(set)
         for kind, shape in zip(kinds, shapes, strict=True):
             known[kind] |= shape
-        return sum(len(known[kind] - shape) for kind, shape in zip(kinds, shapes, strict=True) if shape)
+        return sum(len(known[kind] - shape) for kind, shape in zip(kinds, shapes, strict=True) if kind and shape)
 
-    if not (unexplained := gaps([""] * len(shapes))):
-        return None
-    few = [field for field in candidates if field.path in KIND_PATHS or len(field.distinct) <= MAX_GROUPS]
-    return next((field for field in few if gaps(list(map(str, field.values))) <= unexplained / 5), None)
+    def tells(field: Field) -> bool:
+        kinds = [None if value is None else f"is {value}" for value in field.values]
+        unexplained = gaps([kind and "any" for kind in kinds])
+        is_plausible = field.path in KIND_PATHS or (
+            len(field.distinct) <= MAX_GROUPS and unexplained > STRAY_SHARE * len(kinds) * len(measures)
+        )
+        return is_plausible and unexplained > 0 and gaps(kinds) <= unexplained / 5
+
+    return next(filter(tells, candidates), None) if shapes else None
 
 
 def _positions(fields: list[Field]) -> range:

@@ -36,7 +36,7 @@ def write_config(sample: Sample) -> str:
         "kafka:",
         "  bootstrap.servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}",
         "input:",
-        f"  topics: [{_scalar(name)}]",
+        f"  topics: [{_scalar(name)}]  # guessed from the file's name",
         *(["  format: influx"] if sample.format is Format.INFLUX else []),
         "output:",
         f"  topic: {_scalar(name + '.scored')}",

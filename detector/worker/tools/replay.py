@@ -37,6 +37,8 @@ def replay(deployment: Deployment, since: int, until: int | None, emit: Emit) ->
         raise nothing_learned(deployment)
     # All is planned first, so that a range out of reach prints nothing instead of a part.
     plans = [deployment.run(_plan(*each, since, until)) for each in found if holds_models(deployment, *each)]
+    if not any(plans):
+        log.warning("The workers have learned no event stamped in that range.")
     warned: set[str] = set()
     for stretch in (stretch for plan in plans for stretch in plan):
         deployment.run(_replay(stretch, emit, warned))
