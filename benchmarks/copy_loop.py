@@ -8,6 +8,7 @@ import sys
 
 from confluent_kafka import Consumer, Producer
 
+from connectors.kafka.consumer import AT_A_TIME
 from connectors.kafka.properties import for_producer, for_reader
 from detector.worker.batch_size import MOST_MESSAGES
 from detector.worker.service import COLLECT_AFTER_OBJECTS
@@ -22,11 +23,16 @@ def main(servers, group, source, target):
     gc.freeze()
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
     while True:
-        if messages := consumer.consume(MOST_MESSAGES, 0.1):
-            producer.begin_transaction()
+        copied = 0
+        # The worker's transactions and its small calls, which make this a fifth faster than one large call does.
+        while copied < MOST_MESSAGES and (messages := consumer.consume(AT_A_TIME, 0.1)):
+            if not copied:
+                producer.begin_transaction()
+            copied += len(messages)
             for message in messages:
                 if not message.error():
                     producer.produce(target, message.value(), message.key())
+        if copied:
             producer.flush()
             positions = [place for place in consumer.position(consumer.assignment()) if place.offset >= 0]
             producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata())

@@ -20,7 +20,7 @@ from connectors.kafka.diagnosis import CLIENT_ERRORS, Diagnosis
 from connectors.kafka.properties import Properties
 
 # So few that the client's objects are made, read and freed within the processor's cache.
-_AT_A_TIME = 1000
+AT_A_TIME = 1000
 _METADATA_TIMEOUT = 1.0
 # The fetcher recovers from these by itself. From the others it would skip messages, or ask again for ever.
 _PASSING = {KafkaError._MAX_POLL_EXCEEDED, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID}
@@ -77,8 +77,8 @@ class KafkaReader:
     def _receive(self, limit: int, deadline: float) -> tuple[dict[Partition, Columns], list[Message]]:
         columns: dict[Partition, Columns] = defaultdict(Columns)
         notices: list[Message] = []
-        for done in range(0, limit, _AT_A_TIME):
-            wanted = min(limit - done, _AT_A_TIME)
+        for done in range(0, limit, AT_A_TIME):
+            wanted = min(limit - done, AT_A_TIME)
             with self._diagnosis.doing("consume"):
                 received = self._client.consume(wanted, max(deadline - time.monotonic(), 0.0))
             is_last = len(received) < wanted or bool(self._rebalances)
