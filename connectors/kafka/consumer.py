@@ -20,7 +20,7 @@ from connectors.kafka.diagnosis import CLIENT_ERRORS, Diagnosis
 from connectors.kafka.properties import Properties
 
 # So few that the client's objects are made, read and freed within the processor's cache.
-AT_A_TIME = 1000
+AT_A_TIME = 500
 _METADATA_TIMEOUT = 1.0
 # The fetcher recovers from these by itself. From the others it would skip messages, or ask again for ever.
 _PASSING = {KafkaError._MAX_POLL_EXCEEDED, KafkaError._UNKNOWN_PARTITION, KafkaError.UNKNOWN_TOPIC_ID}

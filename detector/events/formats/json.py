@@ -22,7 +22,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
 
 
 class Json:
-    most_at_once = 1000
+    most_at_once = 500
 
     def __init__(self, shape: Leaf | Branch) -> None:
         self._shape = shape
