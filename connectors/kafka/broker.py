@@ -119,7 +119,7 @@ class KafkaBroker:
             finally:
                 asker.consume(100, 0)
         self._check_places(places, action, group, "Describe")
-        return {_partition(at): Offset(at.offset, at.metadata or "") if at.offset >= 0 else None for at in places}
+        return {_partition(at): Offset(at.offset, _note(at)) if at.offset >= 0 else None for at in places}
 
     def set_offsets(self, group: str, offsets: Mapping[Partition, Offset]) -> None:
         if offsets:
@@ -221,3 +221,11 @@ class KafkaBroker:
 
 def _partition(place: TopicPartition) -> Partition:
     return Partition(place.topic, place.partition)
+
+
+def _note(place: TopicPartition) -> str:
+    try:
+        return place.metadata or ""
+    except UnicodeDecodeError:
+        # The client reads on past the end of a note with no zero byte. Ours have one, so this is another program's.
+        return ""

@@ -56,3 +56,12 @@ def test_only_a_refusal_counts_as_wrong_credentials(code, text, denied):
     diagnosis.on_error(KafkaError(code, text))
     with pytest.raises(DeniedError if denied else RetriableError), diagnosis.doing("ask"):
         raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+
+
+def test_stray_bytes_after_another_programs_offset_note_are_no_error():
+    class Place:
+        @property
+        def metadata(self):
+            return b"AgAAAaHj\xd8".decode()
+
+    assert broker._note(Place()) == ""
