@@ -71,7 +71,8 @@ class Runner:
         assert began - self._stopped < LONGEST_STOP, "a contender stood still for too long: is the machine busy?"
         self._signal(signal.SIGCONT)
         while self.finished < count:
-            assert all(process.poll() is None for process in self._processes), "a contender exited"
+            for process in self._processes:
+                assert process.poll() is None, f"{process.args} exited with status {process.returncode}"
             assert time.monotonic() < began + PATIENCE, f"only {self.finished} events were finished"
             time.sleep(0.02)
             self.finished = max(self.finished, self._contender.finished())
