@@ -40,6 +40,8 @@ class Session:
 
     def __iter__(self) -> Iterator[Scored]:
         for stretch in self.feed:
+            for runner, ending in zip(self.runners, self.feed.endings, strict=True):
+                runner.latest = ending.time
             yield from self._score(stretch)
         yield from self._score(None)
 

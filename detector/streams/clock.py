@@ -114,6 +114,11 @@ class Clock:
                 return readings
             self._seat(self._members())
 
+    def share_at(self, time: int) -> float:
+        """Of the streams that it remembers, how many have come to this time."""
+        latest = self._members()[:, votes.LATEST]
+        return np.count_nonzero(latest >= time) / max(len(latest), 1)
+
     def _members(self) -> IntMatrix:
         voters = self._voters
         is_recent = self._state[votes.ELAPSED] - voters[:, votes.HEARD_AT] <= votes.REMEMBERED

@@ -8,10 +8,11 @@ import numpy as np
 
 from connectors.messages import NO_TIMESTAMP
 from detector.decoding.events import Events
-from detector.streams.clock import hash_keys
+from detector.engine.fields import IntMatrix
+from detector.streams.clock import Clock, hash_keys
 from detector.streams.entries import ClockInput, Ints
 from detector.streams.streams import Streams
-from detector.streams.votes import FIRST_EVENTS, NOW, UNDECIDED, VERDICT
+from detector.streams.votes import BELIEVED, FIRST_EVENTS, NOW, SKEWED, UNDECIDED, VERDICT
 from detector.windows.kernel import MOST_EMPTY
 
 News = tuple[int, int]
@@ -19,17 +20,22 @@ News = tuple[int, int]
 
 
 class Lookahead:
-    """It changes nothing until `take`. `ending` is told after the last event, and decides all that are undecided."""
+    """It changes nothing until `take`. `ending` is told after the last event, and decides all that are undecided.
 
-    def __init__(self, streams: Streams, events: Events, ending: News | None, most_windows: int) -> None:
+    `latest` is as far as time is known to have come. The clock hears a later event as if it were stamped then.
+    """
+
+    def __init__(self, streams: Streams, events: Events, ending: News | None, most_windows: int, latest: int) -> None:
         assert streams.clock
         self._streams, self._clock, self._total = streams, streams.clock.copy(), len(events)
-        self._input = ClockInput(streams.name, events.log_offsets, events.timestamps, hash_keys(events.keys))
-        self._ending = ending
-        hashes, times = self._input.key_hashes, events.timestamps
-        if ending:
-            hashes, times = np.append(hashes, ending[0]), np.append(times, ending[1])
-        self._readings = self._clock.tell(hashes, times)[: len(events)]
+        times, hashes = np.minimum(events.timestamps, latest), hash_keys(events.keys)
+        self._input, self._ending = ClockInput(streams.name, events.log_offsets, times, hashes), ending
+        self._readings = _tell(self._clock, hashes, times, ending)
+        if len(ahead := np.flatnonzero((times < events.timestamps) & (self._readings[:, VERDICT] == BELIEVED))):
+            reached = events.timestamps[ahead] - streams.clock.rules[0]
+            near, far = reached <= latest, reached > latest
+            self._readings[ahead[near], NOW] = np.maximum(self._readings[ahead[near], NOW], reached[near])
+            self._readings[ahead[far], VERDICT] = SKEWED
         undecided = np.flatnonzero(self._readings[:, VERDICT] == UNDECIDED)
         # Expiry alone does not care whether an event's time is right.
         is_waiting = len(undecided) and (streams.row.windowing or streams.silent_for)
@@ -74,6 +80,22 @@ class Lookahead:
         while 0 < count < self.decided and events.positions[count] == events.positions[count - 1]:
             count += 1
         return count
+
+
+def is_misled(clock: Clock, events: Events, ending: News | None, wall: int) -> bool:
+    """Whether these events would take the clock into the future, where at most half of the streams are."""
+    if clock.now > wall + clock.rules[0] or events.timestamps.max(initial=wall) <= wall:
+        return False
+    free, bound, hashes = clock.copy(), clock.copy(), hash_keys(events.keys)
+    _tell(free, hashes, events.timestamps, ending)
+    _tell(bound, hashes, np.minimum(events.timestamps, wall), ending)
+    return free.median > max(bound.median, wall) and bound.share_at(wall) <= 0.5
+
+
+def _tell(clock: Clock, hashes: Ints, times: Ints, ending: News | None) -> IntMatrix:
+    if ending:
+        return clock.tell(np.append(hashes, ending[0]), np.append(times, ending[1]))[:-1]
+    return clock.tell(hashes, times)
 
 
 def news_entry(streams: Streams, news: News, offset: int) -> ClockInput:

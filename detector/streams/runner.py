@@ -1,5 +1,6 @@
 """Runs one pipeline's streams forward, by events and by time. The worker and the commands that read files share it."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -25,6 +26,8 @@ class StreamRunner:
         """Of the last event taken. What time alone causes is logged there."""
         self.is_waiting = False
         """An event waits for later ones to decide about its time."""
+        self.latest = sys.maxsize
+        """No event takes the clock past this time."""
         self._lookahead: Lookahead | None = None
         self._next_time = NO_TIMESTAMP
         self._untold: News | None = None
@@ -45,7 +48,7 @@ class StreamRunner:
         if self._untold:
             self.streams.change(news_entry(self.streams, self._untold, self.last_offset))
             self._untold = None
-        self._lookahead = lookahead = Lookahead(self.streams, events, ending, self._budget.windows)
+        self._lookahead = lookahead = Lookahead(self.streams, events, ending, self._budget.windows, self.latest)
         self.is_waiting = lookahead.decided < len(events)
         self._next_time = NO_TIMESTAMP if lookahead.count else lookahead.next_time
         return lookahead.count

@@ -2,10 +2,16 @@
 
 import json
 import os
+import random
 import re
+from itertools import accumulate
+from pathlib import Path
+
+import pytest
 
 from connectors.files import text
 from detector.offline import session
+from tests.streams.timed import fleet
 
 START = 1798761600
 COUNTS = {"name": "counts", "key": "service", "timestamp": "time", "window": {"every": "1m", "grace": "5s"}}
@@ -79,3 +85,36 @@ def test_silence_is_written_counted_and_drawn(detector, write, tmp_path):
     assert shown.endswith("b 1 0 75 silence c 1 0 60 silence")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "00:19:40 UTC</td><td>2027-01-01 00:29:40 UTC</td><td>0</td><td>silence" in page
+
+
+def stamped(moments):
+    return [{"service": key, "time": START + second, "ms": 5} for key, second in moments]
+
+
+@pytest.mark.parametrize("minutes, since, lead", [(30, 0, 7200), (300, 0, 7200), (300, 100, 1200), (30, 20, 300)])
+@pytest.mark.parametrize("others", [{}, {"k5": -7200}, {"k5": 3600}])
+def test_a_fast_host_does_not_make_the_others_seem_to_stop_first(detector, write, minutes, since, lead, others):
+    config = write("c.yaml", [COUNTS, HOSTS | {"streams": {"idle_ttl": "15m"}}])
+    right = fleet(12, 0, 60 * minutes, 20)
+    wrong = fleet(12, 0, 60 * since, 20, others) + fleet(12, 60 * since, 60 * minutes, 20, others | {"k3": lead})
+
+    def of_the_right(moments):
+        result = detector("score", config, write("e.jsonl", stamped(moments)), "--incidents", "incidents")
+        incidents = map(json.loads, Path("incidents").read_text().splitlines())
+        assert {each["key"] for each in incidents} <= {"k3", *others}
+        assert ("clocks seem to be ahead" in result.err) == (moments is not right)
+        records = [each for each in result.records if each["key"] not in ("k3", *others)]
+        return sorted((r["pipeline"], r["key"], r["timestamp"], r["seen"], r.get("window")) for r in records)
+
+    assert of_the_right(wrong) == of_the_right(sorted(wrong, key=lambda each: each[1])) == of_the_right(right)
+
+
+@pytest.mark.parametrize("born", [0, 900])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_host_that_really_outlives_the_others_shows_their_silence(detector, write, seed, born):
+    rng = random.Random(seed)
+    survivor = [("last", born + second) for second in accumulate(rng.expovariate(1 / 20) for _ in range(200))]
+    moments = fleet(5, 0, survivor[-1][1] - 300, 20) + survivor
+    result = detector("score", write("c.yaml", [HOSTS]), write("e.jsonl", stamped(moments)), "--incidents", "incidents")
+    silent = {each["key"] for each in map(json.loads, Path("incidents").read_text().splitlines())}
+    assert silent >= {f"k{number}" for number in range(5)} and "clocks" not in result.err

@@ -22,11 +22,11 @@ class Rerun:
     """A pipeline at another false alarm rate. It runs in full, since a threshold can change what is learned."""
 
     def __init__(self, pipeline: PipelineSettings, threshold: Threshold) -> None:
-        self._runner = StreamRunner(Streams(Scorer(pipeline.model_copy(update={"threshold": threshold}))))
+        self.runner = StreamRunner(Streams(Scorer(pipeline.model_copy(update={"threshold": threshold}))))
         self.log = IncidentLog()
 
     def take(self, events: Events | None) -> None:
-        for batch in self._runner.score(None if events is None else replace(events, readings=None)):
+        for batch in self.runner.score(None if events is None else replace(events, readings=None)):
             self.log.add(batch)
 
 
@@ -49,11 +49,12 @@ class Recording:
     def add(self, scored: Scored) -> None:
         if stretch := scored.stretch:
             labels = stretch.labels
-            for pipeline, events, reruns in zip(
-                self._session.settings.pipelines, stretch.events, self._reruns, strict=True
+            for pipeline, runner, events, reruns in zip(
+                self._session.settings.pipelines, self._session.runners, stretch.events, self._reruns, strict=True
             ):
                 self._mark(pipeline, events.select(np.flatnonzero(labels[events.positions - stretch.first])))
                 for rerun in reruns.values():
+                    rerun.runner.latest = runner.latest
                     rerun.take(events)
         for batch in scored.pipelines:
             self._recorders[batch.pipeline.name].add(batch, self._labels(batch.pipeline, batch.events))

@@ -14,12 +14,14 @@ from detector.decoding.events import Events, Rejection
 from detector.decoding.identity import EventId, EventIds
 from detector.engine.fields import IntMatrix
 from detector.errors import ConfigError, DetectorError
+from detector.offline.reading.ending import Ending, Spans
 from detector.offline.reading.reader import LABEL, LINE, TIME, OnRejected, Reader, Reading
 from detector.offline.reading.sorting import RUN_BYTES, Part, Sorter
 from detector.offline.reading.source import Opener
 from detector.offline.reading.tally import Rejected
 from detector.settings import Settings
 from detector.settings.paths import parse_path
+from detector.streams.clock import rules_of
 
 
 @dataclass(slots=True)
@@ -58,6 +60,8 @@ class Feed:
         self.on_rejected: OnRejected | None = None
         """Is given the rejected events, with their text."""
         self.on_read: Callable[[], object] = lambda: None
+        self.endings = [Ending()] * len(settings.pipelines)
+        """Each pipeline's, from the first sorted stretch on."""
         self._texts: IO[bytes]
         self._last: Stretch
         self._recalled: dict[tuple[int, int], bytes] = {}
@@ -75,15 +79,21 @@ class Feed:
         with ExitStack() as stack:
             self._texts, spill = (stack.enter_context(SpooledTemporaryFile(RUN_BYTES)) for _ in range(2))
             sorter = Sorter(spill)
+            spans = {i: Spans() for i, pipeline in enumerate(self.settings.pipelines) if rules_of(pipeline)}
             try:
                 for reader in self._opened():
                     for parts in reader.read(self._texts, self.on_rejected):
                         self.on_read()
                         if reader.is_sorted:
                             sorter.add(parts)
+                            for i, each in spans.items():
+                                each.add(parts[i].events)
                         else:
                             yield self._stretch(parts, LINE)
                             self._texts.truncate(0)
+                for i, each in spans.items():
+                    self.endings[i] = each.ending(sorter.events_of(i))
+                    self.tally.fast |= self.endings[i].fast
                 yield from (self._stretch(parts, TIME) for parts in sorter)
             except OSError as error:
                 advice = "Sorting needs room there, or name another folder in TMPDIR."

@@ -95,6 +95,10 @@ class Sorter:
         self._write_run()
         return self._merged([self._in_order, *(run for level in self._levels for run in level)])
 
+    def events_of(self, pipeline: int) -> Iterator[Events]:
+        for parts in self:
+            yield parts[pipeline].events
+
     def _write_run(self) -> None:
         run: list[Block] = []
         for pipeline, pieces in enumerate(zip(*self._waiting, strict=True)):

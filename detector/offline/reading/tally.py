@@ -9,7 +9,9 @@ from typing import NamedTuple
 from connectors.files.batch import Batch, Source
 from connectors.files.columns import column_name
 from detector.decoding.decoder import Decoded
+from detector.decoding.events import Key
 from detector.decoding.identity import EventId
+from detector.decoding.keys import key_text
 from detector.decoding.survey import describe_fields
 from detector.errors import DetectorError, printable
 from detector.offline.wording import counted, duration, listed
@@ -19,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 MAX_CAUSES = 20
 SAMPLE_SIZE = 100
-COLUMNS_NAMED = 50
+COLUMNS_NAMED, STREAMS_NAMED = 50, 5
 FIRST_QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -54,6 +56,8 @@ class Tally:
         self.skipped = self.skipped_windows = self.late = self.in_windows = 0
         self.was_sorted = False
         self.out_of_order = self.furthest_behind = self.in_repeated_hour = 0
+        self.fast: dict[Key, int] = {}
+        """The streams whose clocks are ahead, and by how much."""
         self.date_order: str | None = None
         self._absent = source.layout.absent if source.layout else []
 
@@ -116,6 +120,9 @@ class Tally:
             notes += [f"{counted(count, 'event')} {outcome}"] if count else []
         if self.was_sorted and source.line:
             notes.append(f"{source.name} is not in time order, so its events were sorted")
+        if self.fast:
+            leads = [f"{key_text(key)} by {duration(lead)}" for key, lead in self.fast.items()]
+            notes.append(f"some streams' clocks seem to be ahead of the others': {listed(leads, STREAMS_NAMED)}")
         if self.date_order and not source.layout:
             notes.append(
                 f"the dates were read as {self.date_order}. The worker needs the timestamp's date_order to say so."
