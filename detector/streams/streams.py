@@ -55,6 +55,8 @@ class Streams:
         """Bounds that save a look at every stream: none was active or heard earlier, or has an older window open."""
         self.skips_until = NO_TIMESTAMP
         """No stream was born with a history that ends later."""
+        self.excused_until = 0
+        """Events up to this time may have passed the pipeline by, so all its streams are in maintenance. Not stored."""
         self._take_on(scorer)
         self.table = StreamTable(len(self.row.blank))
 

@@ -9,7 +9,17 @@ from detector.decoding.events import Events
 from detector.decoding.identity import FROM_FILE, NO_INDEX, EventIds
 from detector.engine.execution import plain, stateless_kernel
 from detector.scoring.batch import IncidentChange, ScoredBatch
-from detector.streams.entries import Entry, Evictions, Heard, IncidentChanges, Ints, Silences, WindowsClosed, no_ints
+from detector.streams.entries import (
+    CommandApplied,
+    Entry,
+    Evictions,
+    Heard,
+    IncidentChanges,
+    Ints,
+    Silences,
+    WindowsClosed,
+    no_ints,
+)
 from detector.streams.silence import SilenceScan
 from detector.streams.streams import SILENT, Streams
 from detector.streams.table import ABSENT
@@ -68,18 +78,24 @@ class Timekeeper:
             and time >= streams.heard_since(speaker) + streams.silent_for > -NEVER
         ):
             rows.append(speaker)
+        if excused := {row: until for row in rows if (until := self._maintenance_end(row))}:
+            offsets, times = np.full(len(excused), offset), np.array(list(excused.values()))
+            streams.change(Heard(streams.name, offsets, table.ids[list(excused)], no_ints(), times, times))
+            return self.advance(now, position, offset, speaking)
         for due, _, row in sorted(
             (streams.heard_since(row) + streams.silent_for, table.keys[row] or b"", row) for row in rows
         ):
             self.close_windows(min(due, now), position, offset)
             self.close_windows(due, position, offset, np.array([row]))
-            where = np.array([offset]), table.ids[row : row + 1].copy()
-            if (until := int(streams.scorer.stream(int(table.addresses[row])).frozen_until)) >= due:
-                # Maintenance: the silence counts from its end.
-                streams.change(Heard(streams.name, *where, no_ints(), np.array([until]), np.array([until])))
-                self.advance(now, position, offset, speaking)
-                return
-            self._change(Silences(streams.name, *where, begin=True), offset)
+            self._change(Silences(streams.name, np.array([offset]), table.ids[[row]], begin=True), offset)
+
+    def _maintenance_end(self, row: int) -> int:
+        """From when an overdue stream's silence counts instead, or 0."""
+        streams, since = self._streams, self._streams.heard_since(row)
+        frozen = int(streams.scorer.stream(int(self._table.addresses[row])).frozen_until)
+        return max(
+            frozen * (frozen >= since + streams.silent_for), streams.excused_until * (streams.excused_until > since)
+        )
 
     def close_windows(self, now: int, position: int, offset: int, rows: Ints | None = None) -> None:
         """Every stream's, or only these rows'.
@@ -89,11 +105,32 @@ class Timekeeper:
         """
         streams, ids = self._streams, no_ints() if rows is None else self._table.ids[rows]
         if self._windowing and (open_from := self._windowing.open_from(np.array([now])))[0] > streams.open_from:
+            self._excuse_windows(int(open_from[0]), rows)
             streams.journal.entries.append(WindowsClosed(streams.name, offset, int(open_from[0]), ids))
             self.add(streams.learn(np.array([ABSENT]), nobody(streams, position, offset), open_from, only=rows))
 
+    def _has_excused_windows(self) -> bool:
+        streams, windowing = self._streams, self._windowing
+        return bool(
+            windowing and streams.excused_until and streams.open_from <= streams.excused_until // windowing.every
+        )
+
+    def _excuse_windows(self, open_from: int, rows: Ints | None) -> None:
+        """Those that are about to close, and began in a lapse, are journalled as an operator's maintenance would be."""
+        streams, table, windowing = self._streams, self._table, self._windowing
+        if not windowing or not self._has_excused_windows():
+            return
+        last = min(open_from - 1, streams.excused_until // windowing.every)
+        if windowing.census(table.addresses + streams.row.windows_at)[1] > last:
+            return
+        until = (last + 1) * windowing.every + 1
+        for row in range(len(table)) if rows is None else rows.tolist():
+            stream = streams.scorer.stream(int(table.addresses[row]))
+            if not stream.frozen and stream.frozen_until < until:
+                streams.change(CommandApplied(streams.name, int(table.ids[row]), "freeze", until))
+
     def before(self, events: Events, start: int) -> int:
-        """Do what is due before an event. Gives the first later one before which a stream could expire."""
+        """Do what is due before an event. Gives the first later one before which something else could be."""
         streams, table, readings = self._streams, self._table, events.readings
         assert readings is not None and streams.clock
         now, age = readings[start, [NOW, AGE]].tolist()
@@ -101,8 +138,13 @@ class Timekeeper:
         place = int(events.positions[start]), int(events.log_offsets[start])
         if streams.silent_for:
             self.advance(now, *place, (table.find(events.keys[start]), time))
+        stop = len(events)
+        if self._windowing and self._has_excused_windows():
+            self.close_windows(now, *place)
+            later = self._windowing.open_from(readings[start:, NOW]) > streams.open_from
+            stop = start + int(later.argmax()) if later.any() else stop
         if not streams.ttl:
-            return len(events)
+            return stop
         if age != NO_TIMESTAMP and age - streams.ttl > streams.first_active:
             active = np.maximum(table.active, streams.clock.started)
             idle = active < age - streams.ttl
@@ -111,7 +153,9 @@ class Timekeeper:
                 self.close_windows(now, *place)
                 self.close_windows(time, *place, np.flatnonzero(idle))
                 self._change(Evictions(streams.name, table.ids[idle], place[1]), place[1])
-        return max(int(readings[:, AGE].searchsorted(streams.first_active + streams.ttl, "right")), start + 1)
+        return min(
+            stop, max(int(readings[:, AGE].searchsorted(streams.first_active + streams.ttl, "right")), start + 1)
+        )
 
     def until_silence(self, events: Events, part: slice, rows: Ints) -> int:
         """Where a stretch must end because a silence begins. Streams that speak again within it are silent no more."""

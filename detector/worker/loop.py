@@ -107,7 +107,8 @@ class Loop:
             raise DetectorError(
                 f"ran out of a resource in {owned.partition}; the batch is not committed: {error!r}"
             ) from None
-        if writer.state.journal.entries or outbox.writes or writer.offset > writer.head.commit.offset:
+        has_moved = writer.offset > writer.head.commit.offset
+        if has_moved or writer.state.journal.entries or outbox.writes or outbox.has_news:
             owned.seal(writer, outbox)
 
     def _commit(self, membership: Membership, nbytes: float) -> None:

@@ -7,7 +7,7 @@ import logging
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from statistics import median_low
+from statistics import median_high, median_low
 from typing import Final, NamedTuple
 from zlib import crc32
 
@@ -16,10 +16,12 @@ from connectors.interface import Offset, Partition
 from connectors.messages import NO_TIMESTAMP
 from detector.cluster.deployment import Deployment
 from detector.cluster.envelope import ENDING, Point
-from detector.cluster.notes import Mark, marks_of
+from detector.cluster.notes import Mark, marks_of, route_of
 from detector.decoding.identity import origin_of
 from detector.decoding.matching import Pattern
 from detector.settings import PipelineSettings
+from detector.streams.clock import SHORTEST_WAIT
+from detector.streams.votes import REMEMBERED
 
 logger = logging.getLogger(__name__)
 
@@ -63,27 +65,49 @@ class Snapshot:
     covered: Ends | None = None
     """The latest earlier ends that every input has been committed up to."""
     _sources: dict[str, list[Source]] = field(default_factory=dict)
+    _lapses: dict[str, int] = field(default_factory=dict)
 
     def has_reached(self, ends: Mapping[Partition, int]) -> bool:
         return all(offset and offset.offset >= ends.get(source, 0) for source, offset in self.committed.items())
 
     def sources(self, pipeline: PipelineSettings) -> list[Source]:
         if pipeline.name not in self._sources:
-            timeline, topics = timeline_of(pipeline), Pattern(pipeline.where.get("$topic", ["*"]))
+            timeline = timeline_of(pipeline)
             self._sources[pipeline.name] = [
                 Source(
                     origin_of(*at),
-                    marks_of(offset).get(timeline),
+                    marks_of(offset).times.get(timeline),
                     bool(offset and offset.offset >= self.ends.offsets[at]),
                     bool(offset and offset.offset >= self.earlier_ends.offsets.get(at, self.ends.offsets[at])),
                 )
-                for at, offset in self.committed.items()
-                if topics.matches(at.topic)
+                for at, offset in self._inputs_of(pipeline)
             ]
         return self._sources[pipeline.name]
 
+    def passing_by(self, pipeline: PipelineSettings) -> dict[Partition, int]:
+        """The offsets of its input partitions that were last read under a config that does not repartition it."""
+        inputs, route = self._inputs_of(pipeline), route_of(pipeline.name)
+        return {at: offset.offset for at, offset in inputs if offset and route not in marks_of(offset).lapses}
+
+    def lapse(self, pipeline: PipelineSettings) -> int:
+        """The event time until which some of its events passed it by, or 0."""
+        if pipeline.name not in self._lapses:
+            noted = (marks_of(offset).lapses.get(route_of(pipeline.name)) for _, offset in self._inputs_of(pipeline))
+            self._lapses[pipeline.name] = median_high(list(filter(None, noted)) or [0])
+        return self._lapses[pipeline.name]
+
+    def _inputs_of(self, pipeline: PipelineSettings) -> list[tuple[Partition, Offset | None]]:
+        topics = Pattern(pipeline.where.get("$topic", ["*"]))
+        return [(at, offset) for at, offset in self.committed.items() if topics.matches(at.topic)]
+
     def is_live(self, pipeline: PipelineSettings) -> bool:
         return all(each.keeps_up for each in self.sources(pipeline))
+
+    def has_fast_minority(self, pipeline: PipelineSettings, wall: int) -> bool:
+        """Whether some input partitions have come past this present, and at least as many are really at it."""
+        marked = [(each.mark.newest - wall, each.keeps_up) for each in self.sources(pipeline) if each.mark]
+        present = sum(keeps_up and -REMEMBERED <= lead <= SHORTEST_WAIT for lead, keeps_up in marked)
+        return 0 < sum(lead > SHORTEST_WAIT for lead, _ in marked) <= present
 
     def horizon(self, pipeline: PipelineSettings) -> Point:
         """The place of the slowest input partition that is not idle, or ENDING.

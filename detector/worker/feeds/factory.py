@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from connectors.interface import Partition
 from detector.cluster.deployment import Deployment
-from detector.cluster.notes import Mark
+from detector.cluster.notes import Marks
 from detector.decoding.decoder import Decoder
 from detector.decoding.identity import origin_of
 from detector.settings import PipelineSettings
@@ -14,6 +14,7 @@ from detector.worker.feeds.feed import Feed
 from detector.worker.feeds.input import InputFeed
 from detector.worker.feeds.merge import LeftoverFeed, MergeFeed
 from detector.worker.seeding.nursery import Nursery
+from detector.worker.stages.lapse import Lapse
 from detector.worker.stages.poison import PoisonEvents
 from detector.worker.stages.route import Route
 from detector.worker.stages.router import Router
@@ -38,7 +39,7 @@ class Feeds:
     def _decoder_of(self, pipeline: PipelineSettings) -> Decoder:
         return Decoder(self._settings.model_copy(update={"pipelines": (pipeline,)}))
 
-    def build(self, partition: Partition, writer: LogWriter, poison: PoisonEvents, marks: dict[str, Mark]) -> Feed:
+    def build(self, partition: Partition, writer: LogWriter, poison: PoisonEvents, marks: Marks) -> Feed:
         """In an input, a pipeline with `key` is routed. Everywhere else it is scored."""
         outlet, pipelines = self.outlet, writer.state.pipelines
 
@@ -59,4 +60,6 @@ class Feeds:
             else score(streams)
             for name, streams in pipelines.items()
         ]
-        return InputFeed(partition, writer, outlet, self._decoder, stages, self.unusable)
+        routed = [self._routers[name].settings for name in pipelines if name in self._routers]
+        lapses = [Lapse(each, marks, outlet.clock) for each in routed if each.window or each.alert.silent_for]
+        return InputFeed(partition, writer, outlet, self._decoder, stages, lapses, self.unusable)

@@ -1,6 +1,7 @@
 """A repartition topic's feed: it opens the envelopes, and merges the input partitions' events into time order."""
 
 import logging
+import sys
 from typing import Final
 
 import numpy as np
@@ -10,8 +11,10 @@ from connectors.interface import Partition
 from connectors.messages import NO_TIMESTAMP, Messages
 from detector.cluster.envelope import ENDING
 from detector.cluster.outbox import Outbox
+from detector.decoding.events import Events
 from detector.statelog.commit import MergeState
 from detector.statelog.writer import LogWriter
+from detector.streams.lookahead import News, is_misled
 from detector.streams.timekeeper import nobody
 from detector.streams.votes import END
 from detector.worker.feeds.feed import MOST_HELD_BYTES, Feed
@@ -83,6 +86,8 @@ class MergeFeed(Feed):
 
     def _merge(self, outbox: Outbox) -> None:
         due = self._pool.due_count
+        if snapshot := self._progress.latest:
+            self._stage.streams.excused_until = snapshot.lapse(self._router.settings)
         while self._held and self._pool.due_count < max(MOST_DUE, min(self._outlet.budget.merged, 2 * MOST_DUE)):
             self._open(self._held, outbox)
         if passed := self._newly_passed(self._opened_to):
@@ -148,7 +153,9 @@ class MergeFeed(Feed):
             stage.tick(min(self._agreed, int(events.timestamps[0])))
         count = 0
         if is_over or (len(due) and not (self._needs_more or self._is_stalled)):
-            count = stage.ready(events, (END, self._agreed) if is_over else self._quiet.ending(self._is_stuck))
+            ending = (END, self._agreed) if is_over else self._quiet.ending(self._is_stuck)
+            stage.latest = self._latest_time(events, ending)
+            count = stage.ready(events, ending)
             rejected = stage.process(events if count == len(due) else events.select(slice(count)), None, outbox)
             for some in pool.with_messages(rejected):
                 self._outlet.reject(stage.pipeline, *some, outbox)
@@ -161,6 +168,13 @@ class MergeFeed(Feed):
         if not pool.due_count:
             stage.tick(self._agreed)
         writer.merge = replace(writer.merge, released=writer.merge.released + count)
+
+    def _latest_time(self, events: Events, ending: News | None) -> int:
+        """An input partition that a fast sender dominates is merged as stamped, so its events end a backlog."""
+        snapshot, clock = self._progress.latest, self._stage.streams.clock
+        wall = round(self._outlet.clock.time() * 1000)
+        is_suspect = snapshot and snapshot.has_fast_minority(self._router.settings, wall)
+        return wall if is_suspect and clock and is_misled(clock, events, ending, wall) else sys.maxsize
 
     def _note_progress(self) -> None:
         writer = self._writer

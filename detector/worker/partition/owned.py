@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from connectors.interface import Offset, Partition
 from detector.cluster.jobs import Job
-from detector.cluster.notes import Mark, noted
+from detector.cluster.notes import Marks, noted
 from detector.cluster.outbox import Outbox
 from detector.cluster.survey import Blocked
 from detector.statelog.commit import LoggedPipeline
@@ -57,7 +57,7 @@ class OwnedPartition:
     """Sealed, and not yet committed. Nothing more is learned until it is."""
     committed: Offset | None = None
     """The group's offset, once known."""
-    marks: dict[str, Mark] = field(default_factory=dict)
+    marks: Marks = field(default_factory=Marks)
     """How far it has been repartitioned, in event time."""
     unrouted: LoggedPipeline | None = None
     """The last word, before it was taken over, that an input had stopped feeding its topic."""

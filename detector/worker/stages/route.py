@@ -9,7 +9,7 @@ import numpy as np
 
 from connectors.messages import Messages
 from detector.cluster.envelope import BEGINNING, ENDING, Point
-from detector.cluster.notes import Mark
+from detector.cluster.notes import Mark, Marks
 from detector.cluster.outbox import Outbox
 from detector.decoding.events import Events, Key, Rejection
 from detector.settings import PipelineSettings
@@ -48,9 +48,7 @@ class Sent(NamedTuple):
 class Route:
     """Copies one input partition's events for one pipeline. `marks` is shared by the partition's routes."""
 
-    def __init__(
-        self, router: Router, origin: int, writer: LogWriter, marks: dict[str, Mark], progress: Progress
-    ) -> None:
+    def __init__(self, router: Router, origin: int, writer: LogWriter, marks: Marks, progress: Progress) -> None:
         self._router, self._origin, self._writer, self._marks, self._progress = router, origin, writer, marks, progress
         self.pipeline = router.settings.name
         self._tail: tuple[list[Key], Ints, Ints] = [], no_ints(), no_ints()
@@ -125,5 +123,5 @@ class Route:
         # The later half of the keys may lie as far beyond the median as the tail reaches before it.
         reach = max(reached - int(times.min()), NEAR) if (np.diff(times) >= 0).all() else NEAR
         mark = Mark(reached, max(time for time in latest if time <= reached + reach))
-        self._marks[self._router.timeline] = mark
+        self._marks.times[self._router.timeline] = mark
         return mark

@@ -6,7 +6,7 @@ from typing import Final
 from connectors.interface import Membership, Partition
 from detector.cluster.deployment import Deployment
 from detector.worker.partition.assignment import Assignment
-from detector.worker.partition.owned import OwnedPartition
+from detector.worker.partition.owned import OwnedPartition, Resting
 from detector.worker.telemetry.health import ROLLOUT_SECONDS, Stall
 
 STALLED_AFTER_SECONDS: Final = 60.0
@@ -57,6 +57,8 @@ class Stalls:
         failed_at = self._uncommitted.get(partition, ...)
         if owned.outbox or (failed_at is not ... and owned.committed in (None, failed_at)):
             return "commit", "cannot commit", owned.committed if failed_at is ... else failed_at
+        if isinstance(owned.phase, Resting):
+            return None
         if running is None:
             return (
                 "restore",

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from contextlib import closing
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from connectors.errors import RetriableError
 from connectors.interface import Fetched
 from connectors.memory.consumer import MemoryConsumer
+from connectors.memory.group import Group
 from detector.worker.feeds.feed import Feed
 from tests.support.embedded import INCIDENTS, INPUT, Site, configure
 from tests.worker.simulation import REMOTE_CALLS
@@ -155,3 +157,69 @@ def test_a_pipeline_goes_on_when_the_rollout_that_removed_it_is_given_up():
         site.report(50, old)
     latest = {each["key"]: each["timestamp"] for each in site.records() if each["pipeline"] == "p"}
     assert latest == dict.fromkeys(HOSTS, site.last_sent)
+
+
+@pytest.mark.parametrize("kind", ["merged events", "merged windows"])
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_rollout_that_adds_a_pipeline_pages_only_for_a_host_that_really_died(kind, is_restored, monkeypatch):
+    monkeypatch.setattr(Group, "rebalance", deal_in_turn)
+    site = LiveSite(kind, 4, features={"x": {"aggregate": "sum", "min": 5}} if "windows" in kind else ["x"])
+    site.feed = partial(feed_in_turn, site)
+    without = configure({"name": "other", "warmup": 10**6}, commit_interval="500ms")
+    if is_restored:
+        with closing(site.worker(name="first")) as first:
+            site.report(40, first)
+    old = site.worker(without, "old")
+    site.report(20, old)
+    with closing(site.worker(name="new")) as new:
+        site.report(120, old, new)
+        assert site.values(INCIDENTS) == []
+        site.report(40, old, new, hosts=HOSTS[1:])
+        assert all(any(each.topic == INPUT for each in worker.partitions) for worker in (old, new))
+        assert not old.health.stalls() and not new.health.stalls()
+        old.close()
+        site.report(60, new, hosts=HOSTS[1:])
+    assert {each["key"] for each in site.records(INCIDENTS)} == {"h0"}
+    assert site.records(INCIDENTS)[-1]["cause"] == "silence"
+
+
+def deal_in_turn(group, partitions):
+    """So that every worker has a part of each of its topics."""
+    group.generation += 1
+    for member in group.members.values():
+        member.target = set()
+    for partition in partitions:
+        if takers := [member for member in group.members.values() if partition.topic in member.topics]:
+            takers[partition.partition % len(takers)].target.add(partition)
+
+
+def feed_in_turn(site, pairs, topic=INPUT, partition=None):
+    """As a sticky partitioner does: half a minute to each partition."""
+    Site.feed(site, pairs, topic, partition=site.last_sent // 30_000 % 4)
+
+
+@pytest.mark.parametrize("kind", ["merged events", "merged windows"])
+@pytest.mark.parametrize(("lead", "backlog", "partitions"), [(7200, 600, 3), (300, 900, 3), (300, 900, 2)])
+def test_a_fast_host_with_an_input_partition_of_its_own_harms_no_other_in_a_backlog(kind, lead, backlog, partitions):
+    def scatter(pairs):
+        for number, pair in enumerate(pairs):
+            site.feed([pair], partition=number and 1 + number % (partitions - 1))
+
+    site = LiveSite(kind, partitions)
+    site.scatter = scatter
+    site.report(backlog, skews={"h0": lead})
+    with closing(site.worker()) as worker:
+        site.report(60, worker, skews={"h0": lead})
+    site.assert_unharmed(HOSTS[1:])
+    for host in HOSTS[1:]:
+        assert abs(max(each["timestamp"] for each in site.records() if each["key"] == host) - site.last_sent) < 20_000
+
+
+@pytest.mark.parametrize("lead", [8, 30, 7200])
+def test_hosts_that_are_all_fast_are_believed(lead):
+    site = LiveSite("merged windows", 4)
+    site.feed = partial(feed_in_turn, site)
+    site.report(300, skews=dict.fromkeys(HOSTS, lead))
+    with closing(site.worker()) as worker:
+        site.report(120, worker, skews=dict.fromkeys(HOSTS, lead))
+    site.assert_unharmed()
