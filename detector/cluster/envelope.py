@@ -75,6 +75,8 @@ class Columns(Struct, array_like=True):
     values: Floats
     fields: list[bytes] | None
     labels: list[bytes] | None
+    lags: list[int] | None = None
+    """How far each key's clock is behind, if any is."""
 
 
 class Envelope(Struct, array_like=True):
@@ -113,6 +115,12 @@ class Envelope(Struct, array_like=True):
         ids = EventIds(np.full(count, self.origin), self.offsets[positions], items)
         keys, values = Column(columns.keys, columns.key_numbers).values(), columns.values.reshape(count, -1)
         return Events(positions, ids, keys, columns.timestamps, values, columns.fields, columns.labels)
+
+    def sent_times(self) -> Ints:
+        """Its `columns`' timestamps, with slow clocks put right."""
+        columns = self.columns
+        assert columns
+        return columns.timestamps + np.array(columns.lags)[columns.key_numbers] if columns.lags else columns.timestamps
 
     def only(self, chosen: Ints) -> "Envelope":
         """With some of the events that its copies name."""

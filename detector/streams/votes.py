@@ -204,6 +204,17 @@ def is_borne_out(state: IntVector, keys: IntVector, times: IntVector, i: int, la
     return time != NO_TIMESTAMP and not is_far(state, time, tolerance)
 
 
+def is_slow(state: IntVector, keys: IntVector, times: IntVector, i: int, last: int, tolerance: int) -> bool:
+    """Whether the event's stream is next heard far behind another that is not ahead, up to event `last`."""
+    newest = NO_TIMESTAMP
+    for j in range(i + 1, last + 1):
+        if keys[j] == keys[i] and newest != NO_TIMESTAMP:
+            return bool(times[j] + tolerance < newest)
+        if keys[j] >= 0 and times[j] > times[i] + tolerance and not is_far(state, times[j], tolerance):
+            newest = max(newest, times[j])
+    return False
+
+
 def decide(
     state: IntVector,
     keys: IntVector,
@@ -216,7 +227,10 @@ def decide(
     """Judge the far events that wait. The clock may have come near one, or a later event may be far behind it."""
     left, reached = 0, state[MEDIAN]
     for i in pending:
-        if state[MEDIAN] - YEAR <= times[i] <= state[MEDIAN] + tolerance:
+        is_credible = state[MEDIAN] - YEAR <= times[i] <= state[MEDIAN] + tolerance
+        if is_credible and (
+            readings[i, NOW] != NO_TIMESTAMP or not is_slow(state, keys, times, i, pending[-1], tolerance)
+        ):
             reached = times[i] - tolerance
             break
     for i in pending:

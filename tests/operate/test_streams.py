@@ -71,6 +71,13 @@ def test_a_silence_during_maintenance_counts_from_its_end(site, detector):
     assert send(site, 10, keys=KEYS[1:]) == [("web-1", "silence")]
 
 
+@pytest.mark.parametrize("site", [{"alert": {"silent_for": "10m"}}], indirect=True)
+def test_a_whole_fleet_can_be_silent_during_maintenance(site, detector):
+    assert send(site, 1, keys=[*KEYS, *(f"rack-{number}" for number in range(1200))]) == []
+    detector("streams freeze CONFIG rack-* --for 30m")
+    assert send(site, 30) == []
+
+
 @pytest.mark.parametrize("site", [{}], indirect=True)
 def test_a_key_that_looks_like_a_glob_stands_for_itself(site, detector):
     detector("streams freeze CONFIG db[1]")

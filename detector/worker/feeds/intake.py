@@ -15,7 +15,7 @@ from detector.decoding.identity import NO_INDEX
 from detector.decoding.parts import Indexes
 from detector.statelog.commit import MergeState
 from detector.streams.entries import Ints
-from detector.worker.feeds.pool import MESSAGE_BITS, Pool
+from detector.worker.feeds.pool import MESSAGE_BITS, Arrivals, Pool
 from detector.worker.stages.router import Router
 from detector.worker.stages.stage import Outlet
 
@@ -68,18 +68,18 @@ class Intake:
     def _undone(self, opened: Opened, count: int) -> NDArray[np.bool_]:
         return still_held(self._restored, self._restored_held, opened.first, count)
 
-    def _as_sent(self, opened: Opened) -> tuple[Events, Ints]:
+    def _as_sent(self, opened: Opened) -> Arrivals:
         events = opened.envelope.events()
         events.positions = events.positions + (opened.first << MESSAGE_BITS)
         undone = self._undone(opened, len(events))
-        return events.without(~undone), np.flatnonzero(undone)
+        return Arrivals(events.without(~undone), np.flatnonzero(undone), opened.envelope.sent_times()[undone])
 
     def _decode(self, envelopes: list[Opened]) -> Redecoded:
         messages, origins, indexes = unpack([each.envelope for each in envelopes])
         [events] = self._router.decoder.decode(messages, origins, indexes).events
         return Redecoded(envelopes, messages, origins, indexes, events)
 
-    def _as_decoded(self, run: Redecoded, outbox: Outbox) -> tuple[Events, Ints]:
+    def _as_decoded(self, run: Redecoded, outbox: Outbox) -> Arrivals:
         """An event may now be rejected or left out, or its key may belong to another partition."""
         events, pipeline, named = run.events, self._router.settings.name, _Named(run.envelopes)
         undone = np.concatenate(list(map(self._undone, run.envelopes, named.counts)))
@@ -94,7 +94,7 @@ class Intake:
         outbox.counts.events[pipeline, "skipped"] += max(int(undone.sum()) - len(rejected) - len(kept) - len(strays), 0)
         events = events.select(kept)
         events.positions = named.pool_positions[events.positions]
-        return events, named.places[numbers[kept]]
+        return Arrivals(events, named.places[numbers[kept]], events.timestamps)
 
 
 class _Named:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby, repeat
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,13 +17,20 @@ MESSAGE_BITS: Final = 24
 """An event's position in the pool is its envelope's offset, and in so many low bits its message's place in that."""
 
 
+class Arrivals(NamedTuple):
+    events: Events
+    places: Ints
+    """Each event's number in its envelope."""
+    times: Ints
+    """What each is ordered by."""
+
+
 class Pool:
     """Events in the order that they came."""
 
     def __init__(self) -> None:
         self.events: Events | None = None
         self._times, self._places = np.zeros((2, 0), np.int64)
-        """The time that each event is ordered by, and its number in its envelope."""
         self._is_due = np.zeros(0, bool)
         self._envelopes: dict[int, Envelope] = {}
 
@@ -34,13 +41,12 @@ class Pool:
     def due_count(self) -> int:
         return int(np.count_nonzero(self._is_due))
 
-    def add(self, envelopes: Iterable[Opened], parts: list[tuple[Events, Ints]]) -> None:
-        """Events of these envelopes, each part with its places."""
-        if not (parts := [part for part in parts if len(part[0])]):
+    def add(self, envelopes: Iterable[Opened], parts: list[Arrivals]) -> None:
+        if not (parts := [part for part in parts if len(part.events)]):
             return
-        events, places = zip(*parts, strict=True)
+        events, places, times = zip(*parts, strict=True)
         self.events = Events.join([self.events, *events] if self.events else events)
-        self._times = np.concatenate([self._times, *(each.timestamps for each in events)])
+        self._times = np.concatenate([self._times, *times])
         self._places = np.concatenate([self._places, *places])
         self._is_due = np.append(self._is_due, np.zeros(len(self) - len(self._is_due), bool))
         self._envelopes |= {each.first: replace(each.envelope, columns=None) for each in envelopes}

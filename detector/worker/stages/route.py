@@ -19,6 +19,7 @@ from detector.streams.entries import Ints, no_ints
 from detector.streams.lookahead import News
 from detector.worker.progress import Progress
 from detector.worker.stages.router import Router
+from detector.worker.stages.slow import lags_of
 
 # A mark is the median time of the keys among the last so many events, so that no one sender decides it.
 TAIL: Final = 512
@@ -83,11 +84,12 @@ class Route:
         first, router = int(messages.offsets.searchsorted(self._writer.copied)), self._router
         events = events.without(events.positions < first)
         if len(events):
+            lags = self._lags(events)
             latest, snapshot = self._latest_times(events), self._progress.latest
             mark = self._mark(latest)
             # If half of the keys disagree with the other half, neither is known to be fast.
             notes = {"horizon": self._horizon(), **self._bound(median_high(latest))}
-            nbytes = router.send(events, messages, None, outbox, newest=self._writer.newest, **notes)
+            nbytes = router.send(events, messages, None, outbox, lags, newest=self._writer.newest, **notes)
             weight = max(len(events), nbytes // EVENT_BYTES)
             self._sent.append(Sent((mark.newest, self._origin), weight, snapshot.number if snapshot else 0))
         outbox.counts.events[self.pipeline, "skipped"] += events.skipped
@@ -107,6 +109,14 @@ class Route:
         at = int(np.flatnonzero(times == time)[-1])
         has_fast = (times[:at] > time + harmless_lead(self._router.settings)).any()
         return {"mark": time, "mark_from": int(offsets[at if has_fast else 0])}
+
+    def _lags(self, events: Events) -> dict[Key, int]:
+        """Merged as stamped, a slow sender's events would come early and in bunches, with silences between them."""
+        settings, (keys, times, _) = self._router.settings, self._tail
+        if not (silent_for := milliseconds(settings.alert.silent_for)):
+            return {}
+        harmless = max(harmless_lead(settings), silent_for // 2)
+        return lags_of(keys + events.keys, np.append(times, events.timestamps), harmless)
 
     def _latest_times(self, events: Events) -> list[int]:
         """Of each key in the tail, once these events have joined it. Sorted."""

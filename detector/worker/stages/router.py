@@ -1,6 +1,6 @@
 """Packs events into envelopes, one for each partition of the repartition topic that some of their keys belong to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import count
@@ -36,7 +36,13 @@ class Router:
         return self._routes_of(keys)[0]
 
     def send(
-        self, events: Events, messages: Messages, indexes: Sequence[Indexes] | None, outbox: Outbox, **notes: Any
+        self,
+        events: Events,
+        messages: Messages,
+        indexes: Sequence[Indexes] | None,
+        outbox: Outbox,
+        lags: Mapping[Key, int] | None = None,
+        **notes: Any,
     ) -> int:
         """Gives the bytes sent. `indexes` are for messages that came in envelopes. `notes` are the envelopes' own."""
         targets, namesakes = self._routes_of(events.keys)
@@ -52,6 +58,7 @@ class Router:
             positions = events.positions[parts.firsts[part_rows]]
             packed = pack(_copies(messages, positions, parts, part_rows))
             columns = self._columns(events, rows, namesakes[rows], positions)
+            columns.lags = [lags.get(key, 0) for key in columns.keys] if lags else None
             envelope = Envelope(messages.topic or "", source, messages.offsets[positions], packed, columns, **notes)
             records = envelope.records(self._limit)
             outbox.writes.append(Write(self._topic, [None] * len(records), records, target))
@@ -71,6 +78,9 @@ class Router:
         firsts, key_numbers = np.unique(namesakes, return_inverse=True)
         items = events.ids.items[rows]
         are_whole = (items == NO_INDEX).all()
+        fields, labels = (
+            None if each is None else pick(each, rows.tolist()) for each in (events.fields, events.labels)
+        )
         return Columns(
             self.digest,
             no_ints() if are_whole else positions.searchsorted(events.positions[rows]),
@@ -79,7 +89,8 @@ class Router:
             key_numbers,
             events.timestamps[rows],
             events.values.take(rows, axis=0),
-            *(None if texts is None else pick(texts, rows.tolist()) for texts in (events.fields, events.labels)),
+            fields,
+            labels,
         )
 
 

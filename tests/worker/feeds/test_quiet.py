@@ -223,3 +223,17 @@ def test_hosts_that_are_all_fast_are_believed(lead):
     with closing(site.worker()) as worker:
         site.report(120, worker, skews=dict.fromkeys(HOSTS, lead))
     site.assert_unharmed()
+
+
+@pytest.mark.parametrize("kind", ["merged events", "merged windows"])
+@pytest.mark.parametrize(
+    ("skew", "backlog", "is_sticky"), [(-7200, 300, False), (-300, 600, True), (-7200, 7500, True), (7200, 600, True)]
+)
+def test_a_host_with_a_wrong_clock_does_not_seem_silent_in_a_backlog(kind, skew, backlog, is_sticky):
+    site = LiveSite(kind, 4)
+    site.feed = partial(feed_in_turn, site) if is_sticky else site.feed
+    site.report(backlog, skews={"h0": skew})
+    with closing(site.worker()) as worker:
+        site.report(60, worker, skews={"h0": skew})
+    site.assert_unharmed(HOSTS[1:])
+    assert [each["timestamp"] for each in site.records(INCIDENTS)] == []

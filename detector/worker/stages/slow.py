@@ -1,0 +1,29 @@
+"""Finds the senders whose clocks are behind. An input partition's order shows when they really sent."""
+
+from statistics import median_high
+
+import numpy as np
+
+from connectors.messages import NO_TIMESTAMP
+from detector.decoding.events import Key
+from detector.streams.entries import Ints
+
+
+def lags_of(keys: list[Key], times: Ints, harmless: float) -> dict[Key, int]:
+    """The minority of keys that are always more than `harmless` behind the events before them, and by how much."""
+    if (np.maximum.accumulate(times) - times).max() <= harmless:
+        return {}
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    senders = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
+    latest = np.full(len(numbers), NO_TIMESTAMP)
+    np.maximum.at(latest, senders, times)
+    leads = (latest - median_high(latest.tolist()))[senders]
+    reached = np.maximum.accumulate(np.where(leads > harmless, NO_TIMESTAMP, times))
+    # Nothing shows the lag of an event that comes before the first of an ordinary sender.
+    start = int((np.abs(leads) <= harmless).argmax())
+    senders, lags = senders[start:], reached[start:] - times[start:]
+    rows = np.flatnonzero(~np.isin(senders, senders[lags <= harmless]))
+    rows = rows[np.lexsort((lags[rows], senders[rows]))]
+    _, firsts, counts = np.unique(senders[rows], return_index=True, return_counts=True)
+    medians = rows[firsts + counts // 2].tolist() if 2 * len(firsts) < len(numbers) else []
+    return {keys[start + row]: int(lags[row]) for row in medians}
