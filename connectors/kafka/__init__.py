@@ -7,7 +7,8 @@ This package works round these faults of confluent-kafka 2.16. Check them again 
 - The admin client can hang or crash when it reads offsets from a coordinator that has moved, so a consumer reads them.
 - An unanswered `list_offsets` reports success, with offset −1001. That is treated as an error.
 - A producer that is fenced during a flush can raise a bare `KafkaError`.
-- A consumer with no partitions does not leave its group on `close`, unless it unsubscribes first.
+- A consumer with no partitions does not leave its group on `close`, unless it unsubscribes first. Nor does one that
+  is still joining.
 - A Java client's offset metadata is read past its end. If that is not UTF-8, it is taken to be empty.
 - A header name that is not UTF-8 crashes the process, so such a message is read without headers.
 """

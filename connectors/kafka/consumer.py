@@ -198,8 +198,11 @@ class KafkaConsumer(KafkaReader):
     def close(self) -> None:
         # Closing alone leaves the group only by way of a revocation, and never if the member has a name.
         with suppress(*CLIENT_ERRORS, RuntimeError):
-            self._client.unsubscribe()
             deadline = time.monotonic() + _LEAVING_SECONDS
+            # The broker already counts a member whose join it has yet to answer.
+            while not self._client.memberid() and time.monotonic() < deadline:
+                self._client.consume(SLICE, _LEAVING_WAIT)
+            self._client.unsubscribe()
             self._client.consume(SLICE, 0)
             while self._client.memberid() and time.monotonic() < deadline:
                 self._client.consume(SLICE, _LEAVING_WAIT)

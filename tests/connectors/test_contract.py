@@ -1,5 +1,6 @@
 """What the worker relies on, checked against the embedded broker and against Apache Kafka."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
 import pytest
@@ -439,6 +440,18 @@ def test_a_member_with_no_partitions_leaves_at_once(bench):
     left = bench.broker.clock.monotonic()
     bench.until(lambda: owner.consume(1, 0.05) and len(bench.broker.group_members(bench.name)) == 1)
     assert bench.broker.clock.monotonic() - left < SESSION_TIMEOUT / 2
+
+
+def test_a_member_that_is_closed_while_it_joins_leaves_too(bench):
+    owner = bench.member("owner")
+    joining = bench.broker.consumer(bench.name, [bench.name], "joining")
+    bench.until(lambda: joining.consume(1, 0.01) and len(bench.broker.group_members(bench.name)) == 2)
+    began = bench.broker.clock.monotonic()
+    with ThreadPoolExecutor() as pool:
+        closed = pool.submit(joining.close)
+        bench.until(lambda: owner.consume(1, 0.05) and closed.done())
+    bench.until(lambda: owner.consume(1, 0.05) and len(bench.broker.group_members(bench.name)) == 1)
+    assert bench.broker.clock.monotonic() - began < SESSION_TIMEOUT / 2
 
 
 def test_a_named_member_replaces_its_namesake_at_once_and_still_leaves_when_closed(bench):

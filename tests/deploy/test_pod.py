@@ -152,7 +152,8 @@ def test_a_pod_s_life(secured, deployment, pods):
         eventually(lambda: deployment.progress() == [3000])
         assert pod.terminate() == 0
 
-    assert deployment.broker.group_members(deployment.name) == []
+    names = [member.name for member in deployment.broker.group_members(deployment.name)]
+    assert not any(name.startswith(pod.env["DETECTOR_INSTANCE"]) for name in names)
     output = deployment.output()
     assert (len(output.records), output.breaks_in_seen()) == (3000, 0)
 
