@@ -33,8 +33,6 @@ class Outbox:
     writes: list[Write] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     offset: Offset = Offset(-1)
-    has_news: bool = False
-    """The offset's metadata is worth a commit by itself."""
 
     def add_incidents(self, topic: str, changes: Sequence[IncidentChange]) -> None:
         for is_keyless, some in groupby(changes, lambda change: change.key is None):

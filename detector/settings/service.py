@@ -144,6 +144,9 @@ class Settings(Section):
         for position, name in enumerate(self.retired):
             if name in names:
                 raise Problem(("retired", position), f'"{name}" is still a pipeline. Remove it here or there.')
+        if len({each.timestamp for each in self.pipelines if each.repartitions}) > limits.MAX_TIMELINES:
+            message = f"those with `key` may have at most {limits.MAX_TIMELINES} different `timestamp` settings"
+            raise Problem(("pipelines",), message)
         self._check_topics()
         return self
 

@@ -78,7 +78,7 @@ class Timekeeper:
             and time >= streams.heard_since(speaker) + streams.silent_for > -NEVER
         ):
             rows.append(speaker)
-        if excused := {row: until for row in rows if (until := self._maintenance_end(row))}:
+        if excused := {row: until for row in rows if (until := self._maintenance_end(row, now))}:
             offsets, times = np.full(len(excused), offset), np.array(list(excused.values()))
             streams.change(Heard(streams.name, offsets, table.ids[list(excused)], no_ints(), times, times))
             return self.advance(now, position, offset, speaking)
@@ -89,13 +89,16 @@ class Timekeeper:
             self.close_windows(due, position, offset, np.array([row]))
             self._change(Silences(streams.name, np.array([offset]), table.ids[[row]], begin=True), offset)
 
-    def _maintenance_end(self, row: int) -> int:
+    def _maintenance_end(self, row: int, now: int) -> int:
         """From when an overdue stream's silence counts instead, or 0."""
         streams, since = self._streams, self._streams.heard_since(row)
-        frozen = int(streams.scorer.stream(int(self._table.addresses[row])).frozen_until)
-        return max(
-            frozen * (frozen >= since + streams.silent_for), streams.excused_until * (streams.excused_until > since)
+        due, frozen = (
+            since + streams.silent_for,
+            int(streams.scorer.stream(int(self._table.addresses[row])).frozen_until),
         )
+        if frozen >= due:
+            return frozen
+        return min(streams.excused_until, max(now, due)) if streams.excused_until > since else 0
 
     def close_windows(self, now: int, position: int, offset: int, rows: Ints | None = None) -> None:
         """Every stream's, or only these rows'.

@@ -107,8 +107,7 @@ class Loop:
             raise DetectorError(
                 f"ran out of a resource in {owned.partition}; the batch is not committed: {error!r}"
             ) from None
-        has_moved = writer.offset > writer.head.commit.offset
-        if has_moved or writer.state.journal.entries or outbox.writes or outbox.has_news:
+        if writer.state.journal.entries or outbox.writes or writer.offset > writer.head.commit.offset:
             owned.seal(writer, outbox)
 
     def _commit(self, membership: Membership, nbytes: float) -> None:

@@ -7,7 +7,7 @@ import logging
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from statistics import median_high, median_low
+from statistics import median_low
 from typing import Final, NamedTuple
 from zlib import crc32
 
@@ -16,7 +16,7 @@ from connectors.interface import Offset, Partition
 from connectors.messages import NO_TIMESTAMP
 from detector.cluster.deployment import Deployment
 from detector.cluster.envelope import ENDING, Point
-from detector.cluster.notes import Mark, marks_of, route_of
+from detector.cluster.notes import Lapse, Mark, Marks, commit_of, marks_of, route_of
 from detector.decoding.identity import origin_of
 from detector.decoding.matching import Pattern
 from detector.settings import PipelineSettings
@@ -65,7 +65,7 @@ class Snapshot:
     covered: Ends | None = None
     """The latest earlier ends that every input has been committed up to."""
     _sources: dict[str, list[Source]] = field(default_factory=dict)
-    _lapses: dict[str, int] = field(default_factory=dict)
+    _marks: dict[Partition, Marks] = field(default_factory=dict)
 
     def has_reached(self, ends: Mapping[Partition, int]) -> bool:
         return all(offset and offset.offset >= ends.get(source, 0) for source, offset in self.committed.items())
@@ -76,7 +76,7 @@ class Snapshot:
             self._sources[pipeline.name] = [
                 Source(
                     origin_of(*at),
-                    marks_of(offset).times.get(timeline),
+                    self._marks_of(at).times.get(timeline),
                     bool(offset and offset.offset >= self.ends.offsets[at]),
                     bool(offset and offset.offset >= self.earlier_ends.offsets.get(at, self.ends.offsets[at])),
                 )
@@ -84,17 +84,15 @@ class Snapshot:
             ]
         return self._sources[pipeline.name]
 
-    def passing_by(self, pipeline: PipelineSettings) -> dict[Partition, int]:
-        """The offsets of its input partitions that were last read under a config that does not repartition it."""
-        inputs, route = self._inputs_of(pipeline), route_of(pipeline.name)
-        return {at: offset.offset for at, offset in inputs if offset and route not in marks_of(offset).lapses}
+    def lapses(self, pipeline: PipelineSettings) -> list[Lapse | None]:
+        """Each input partition's. None for one that was last read under a config that does not repartition it."""
+        route = route_of(pipeline.name)
+        return [self._marks_of(at).routes.get(route) for at, offset in self._inputs_of(pipeline) if commit_of(offset)]
 
-    def lapse(self, pipeline: PipelineSettings) -> int:
-        """The event time until which some of its events passed it by, or 0."""
-        if pipeline.name not in self._lapses:
-            noted = (marks_of(offset).lapses.get(route_of(pipeline.name)) for _, offset in self._inputs_of(pipeline))
-            self._lapses[pipeline.name] = median_high(list(filter(None, noted)) or [0])
-        return self._lapses[pipeline.name]
+    def _marks_of(self, partition: Partition) -> Marks:
+        if partition not in self._marks:
+            self._marks[partition] = marks_of(self.committed[partition])
+        return self._marks[partition]
 
     def _inputs_of(self, pipeline: PipelineSettings) -> list[tuple[Partition, Offset | None]]:
         topics = Pattern(pipeline.where.get("$topic", ["*"]))

@@ -122,7 +122,8 @@ class Tally:
             notes.append(f"{source.name} is not in time order, so its events were sorted")
         if self.fast:
             leads = [f"{key_text(key)} by {duration(lead)}" for key, lead in self.fast.items()]
-            notes.append(f"some streams' clocks seem to be ahead of the others': {listed(leads, STREAMS_NAMED)}")
+            named = listed(leads, STREAMS_NAMED)
+            notes.append(f"some streams' clocks seem to be ahead, so the others' end raised no silence: {named}")
         if self.date_order and not source.layout:
             notes.append(
                 f"the dates were read as {self.date_order}. The worker needs the timestamp's date_order to say so."

@@ -14,7 +14,6 @@ from detector.worker.feeds.feed import Feed
 from detector.worker.feeds.input import InputFeed
 from detector.worker.feeds.merge import LeftoverFeed, MergeFeed
 from detector.worker.seeding.nursery import Nursery
-from detector.worker.stages.lapse import Lapse
 from detector.worker.stages.poison import PoisonEvents
 from detector.worker.stages.route import Route
 from detector.worker.stages.router import Router
@@ -60,6 +59,4 @@ class Feeds:
             else score(streams)
             for name, streams in pipelines.items()
         ]
-        routed = [self._routers[name].settings for name in pipelines if name in self._routers]
-        lapses = [Lapse(each, marks, outlet.clock) for each in routed if each.window or each.alert.silent_for]
-        return InputFeed(partition, writer, outlet, self._decoder, stages, lapses, self.unusable)
+        return InputFeed(partition, writer, outlet, self._decoder, stages, self.unusable)

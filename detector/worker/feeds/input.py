@@ -20,7 +20,6 @@ from detector.worker.feeds.quiet import Quiet
 from detector.worker.progress import NEVER, NOW_AND_THEN, OFTEN
 from detector.worker.seeding.mover import Mover
 from detector.worker.seeding.renaming import rename
-from detector.worker.stages.lapse import Lapse
 from detector.worker.stages.route import Route
 from detector.worker.stages.score import Score
 from detector.worker.stages.stage import Outlet, Stage
@@ -41,11 +40,10 @@ class InputFeed(Feed):
         outlet: Outlet,
         decoder: Decoder,
         stages: Sequence[Stage],
-        lapses: Sequence[Lapse],
         unusable: UnusableInput,
     ) -> None:
         super().__init__(partition, writer, outlet, [stage for stage in stages if isinstance(stage, Score)])
-        self._decoder, self._stages, self._lapses, self._unusable = decoder, stages, lapses, unusable
+        self._decoder, self._stages, self._unusable = decoder, stages, unusable
         self._routes = [stage for stage in stages if isinstance(stage, Route)]
         self._quiets = {stage: Quiet(stage, outlet.clock) for stage in self._scores}
         self._mover = Mover(partition, writer, outlet.watch, outlet.clock, self._events_of) if self._scores else None
@@ -71,7 +69,7 @@ class InputFeed(Feed):
     def look_every(self) -> float:
         if self._routes and (self._held or self._progress.latest is None or self._has_sent):
             return OFTEN
-        return NOW_AND_THEN if self._lapses or any(quiet.is_watched for quiet in self._quiets.values()) else NEVER
+        return NOW_AND_THEN if any(quiet.is_watched for quiet in self._quiets.values()) else NEVER
 
     @property
     def _is_ahead(self) -> bool:
@@ -109,8 +107,6 @@ class InputFeed(Feed):
         self._writer.offset = int(self._held.offsets[0]) if self._held else self.read_to
         for stage in self._quiets:
             stage.write(stage.catch_up(), outbox)
-        for lapse in self._lapses:
-            outbox.has_news |= lapse.follow(self._progress.latest)
 
     def _rename(self, outbox: Outbox) -> bool:
         """Some of the streams whose stored keys are not what the decoder makes of them. Whether there were any."""

@@ -21,6 +21,7 @@ from detector.worker.feeds.feed import MOST_HELD_BYTES, Feed
 from detector.worker.feeds.intake import Intake
 from detector.worker.feeds.pool import Pool
 from detector.worker.feeds.quiet import Quiet
+from detector.worker.feeds.rollout import Rollout
 from detector.worker.progress import NEVER, NOW_AND_THEN, OFTEN, Snapshot
 from detector.worker.stages.route import NEAR, harmless_lead
 from detector.worker.stages.router import Router
@@ -42,7 +43,7 @@ class MergeFeed(Feed):
         super().__init__(partition, writer, outlet, [stage])
         self._stage, self._router = stage, router
         self._quiet, self._pool = Quiet(stage, self._outlet.clock), Pool()
-        offset = writer.offset
+        self._rollout, offset = Rollout(stage.streams, partition), writer.offset
         writer.merge = writer.merge or MergeState(offset, offset, [])
         self._intake = Intake(partition.partition % router.partitions, router, outlet, self._pool, writer.merge, offset)
         self._is_final = self._took_events = False
@@ -63,7 +64,7 @@ class MergeFeed(Feed):
             bool(self._held or (self._pool.due_count and not (self._needs_more or self._is_stalled)))
             and not self._registry_wait
         )
-        return can_take or self._stage.is_behind
+        return (can_take or self._stage.is_behind) and not (self._quiet.is_watched and self._progress.latest is None)
 
     @property
     def look_every(self) -> float:
@@ -86,8 +87,6 @@ class MergeFeed(Feed):
 
     def _merge(self, outbox: Outbox) -> None:
         due = self._pool.due_count
-        if snapshot := self._progress.latest:
-            self._stage.streams.excused_until = snapshot.lapse(self._router.settings)
         while self._held and self._pool.due_count < max(MOST_DUE, min(self._outlet.budget.merged, 2 * MOST_DUE)):
             self._open(self._held, outbox)
         if passed := self._newly_passed(self._opened_to):
@@ -98,6 +97,8 @@ class MergeFeed(Feed):
             )
             self._pool.release_oldest(MOST_POOLED // 2)
         self._needs_more &= self._pool.due_count == due
+        if self._quiet.is_watched and not self._rollout.follow(self._progress.latest, self._writer.newest):
+            return
         if self._outlet.budget.merged > 0:
             self._take(outbox)
         self._stage.write(self._stage.catch_up(), outbox)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from connectors.interface import NO_TOPIC_ID, Offset, Partition
 from detector.cluster.deployment import Deployment
 from detector.cluster.jobs import Job
-from detector.cluster.notes import marks_of, noted
+from detector.cluster.notes import Lapse, marks_of, noted, route_of
 from detector.cluster.outbox import Counts, Outbox
 from detector.cluster.provisioning import provide_log
 from detector.cluster.rollback import begin_era, plan_partition, stage_past
@@ -71,9 +71,8 @@ class Takeover:
             logger.error("%s is held paused: %s", partition, outcome.message)
         elif isinstance(outcome, LogWriter):
             count, seconds = sum(map(len, outcome.state.pipelines.values())), client.clock.monotonic() - began
-            logger.info(
-                "Took over %s at offset %d, with %d streams, in %.2f s.", partition, outcome.offset, count, seconds
-            )
+            held = f", with {count} stream{'s' * (count > 1)}," if count else ""
+            logger.info("Took over %s at offset %d%s in %.2f s.", partition, outcome.offset, held, seconds)
         return outcome
 
     def _rest(self, is_drained: bool) -> Resting:
@@ -127,8 +126,16 @@ class Takeover:
             self._follow_forward(found, writer, offset)
         elif not found.committed:
             logger.warning("The group has no offset in %s. Resuming at the state log's, %d.", self._partition, offset)
+        self._note_lapses(head)
         outbox.writes += deployment.seeds.say((yield from self._farewells(found, head)))
         return self._resume(found, restored, outbox)
+
+    def _note_lapses(self, head: Head) -> None:
+        """The pipelines that are repartitioned from here on have missed all the messages so far."""
+        until = max(min(head.commit.newest, round(1000 * self._client.clock.time())), 0)
+        for scorer in self._scorers if self._partition.topic in self._deployment.topics.inputs else ():
+            if scorer.settings.repartitions and not routes(head.commit, scorer.name):
+                self._owned.marks.routes[route_of(scorer.name)] = Lapse(until, is_kafka_time=True)
 
     def _cut_off(self) -> Job[Blocked | None]:
         """If a later worker sends a repartition topic no events, going on would take that for silence."""

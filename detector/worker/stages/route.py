@@ -9,7 +9,7 @@ import numpy as np
 
 from connectors.messages import Messages
 from detector.cluster.envelope import BEGINNING, ENDING, Point
-from detector.cluster.notes import Mark, Marks
+from detector.cluster.notes import Lapse, Mark, Marks, route_of
 from detector.cluster.outbox import Outbox
 from detector.decoding.events import Events, Key, Rejection
 from detector.settings import PipelineSettings
@@ -23,6 +23,7 @@ from detector.worker.stages.slow import lags_of
 
 # A mark is the median time of the keys among the last so many events, so that no one sender decides it.
 TAIL: Final = 512
+FIRST_FEW: Final = 15
 NEAR: Final = 60_000
 # Events that all input partitions together may send ahead of the slowest. They wait in the second stage's memory.
 MOST_AHEAD: Final = 120_000
@@ -84,6 +85,7 @@ class Route:
         first, router = int(messages.offsets.searchsorted(self._writer.copied)), self._router
         events = events.without(events.positions < first)
         if len(events):
+            self._date_lapse(events)
             lags = self._lags(events)
             latest, snapshot = self._latest_times(events), self._progress.latest
             mark = self._mark(latest)
@@ -94,6 +96,12 @@ class Route:
             self._sent.append(Sent((mark.newest, self._origin), weight, snapshot.number if snapshot else 0))
         outbox.counts.events[self.pipeline, "skipped"] += events.skipped
         return [each for each in events.rejected if each.position >= first]
+
+    def _date_lapse(self, events: Events) -> None:
+        """The events that passed the pipeline by were no later than the first that did not."""
+        routes, route = self._marks.routes, route_of(self.pipeline)
+        if (lapse := routes.get(route)) and lapse.is_kafka_time:
+            routes[route] = Lapse(min(lapse.until, median_high(events.timestamps[:FIRST_FEW].tolist())))
 
     def _horizon(self) -> Point:
         """For a merge that lags too far behind to use the group's progress."""
@@ -115,7 +123,7 @@ class Route:
         settings, (keys, times, _) = self._router.settings, self._tail
         if not (silent_for := milliseconds(settings.alert.silent_for)):
             return {}
-        harmless = max(harmless_lead(settings), silent_for // 2)
+        harmless = max(silent_for // 2, milliseconds(settings.window.grace) if settings.window else 0)
         return lags_of(keys + events.keys, np.append(times, events.timestamps), harmless)
 
     def _latest_times(self, events: Events) -> list[int]:

@@ -10,7 +10,7 @@ from detector.streams.entries import Ints
 
 
 def lags_of(keys: list[Key], times: Ints, harmless: float) -> dict[Key, int]:
-    """The minority of keys that are always more than `harmless` behind the events before them, and by how much."""
+    """The minority of keys that are always more than `harmless` behind the events around them, and by how much."""
     if (np.maximum.accumulate(times) - times).max() <= harmless:
         return {}
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -21,9 +21,12 @@ def lags_of(keys: list[Key], times: Ints, harmless: float) -> dict[Key, int]:
     reached = np.maximum.accumulate(np.where(leads > harmless, NO_TIMESTAMP, times))
     # Nothing shows the lag of an event that comes before the first of an ordinary sender.
     start = int((np.abs(leads) <= harmless).argmax())
-    senders, lags = senders[start:], reached[start:] - times[start:]
-    rows = np.flatnonzero(~np.isin(senders, senders[lags <= harmless]))
+    senders, times, reached = senders[start:], times[start:], reached[start:]
+    # After a pause in the partition, only the next event shows the time.
+    is_in_step, lags = reached[1:] - times[:-1] <= harmless, reached - times
+    rows = np.flatnonzero(~np.isin(senders, senders[:-1][is_in_step]))
     rows = rows[np.lexsort((lags[rows], senders[rows]))]
     _, firsts, counts = np.unique(senders[rows], return_index=True, return_counts=True)
-    medians = rows[firsts + counts // 2].tolist() if 2 * len(firsts) < len(numbers) else []
-    return {keys[start + row]: int(lags[row]) for row in medians}
+    medians = rows[firsts + counts // 2]
+    slow = medians[lags[medians] > harmless].tolist()
+    return {keys[start + row]: int(lags[row]) for row in slow} if 2 * len(slow) < len(numbers) else {}

@@ -26,12 +26,16 @@ KINDS = {
     "merged events": {"key": "host"},
     "merged windows": WINDOWS | {"key": "host"},
 }
+WITHOUT = configure({"name": "other", "warmup": 10**6}, commit_interval="500ms")
 
 
 class LiveSite(Site):
     def __init__(self, kind, partitions=2, **settings):
         super().__init__(configure(SILENCE | KINDS[kind] | settings, commit_interval="500ms"), partitions)
         self.is_keyless, self.last_sent = "key" in KINDS[kind], round(1000 * self.clock.time()) - 1000 * EVERY
+
+    def time(self, number):
+        return self.last_sent
 
     def report(self, seconds, *workers, hosts=HOSTS, skews=None):
         """The hosts send in step with the wall clock, for this long."""
@@ -137,7 +141,7 @@ def rolling_out(site, seconds):
 
 @pytest.mark.parametrize("kind", ["merged events", "merged windows"])
 def test_a_rollout_that_removes_a_pipeline_raises_nothing_and_its_return_does_again(kind):
-    site = LiveSite(kind, 4, features={"x": {"aggregate": "sum", "min": 5}} if "windows" in kind else ["x"])
+    site = limited(kind)
     old, new = rolling_out(site, 3 * SILENT_FOR)
     old.close()
     with closing(new):
@@ -163,13 +167,12 @@ def test_a_pipeline_goes_on_when_the_rollout_that_removed_it_is_given_up():
 @pytest.mark.parametrize("is_restored", [False, True])
 def test_a_rollout_that_adds_a_pipeline_pages_only_for_a_host_that_really_died(kind, is_restored, monkeypatch):
     monkeypatch.setattr(Group, "rebalance", deal_in_turn)
-    site = LiveSite(kind, 4, features={"x": {"aggregate": "sum", "min": 5}} if "windows" in kind else ["x"])
+    site = limited(kind)
     site.feed = partial(feed_in_turn, site)
-    without = configure({"name": "other", "warmup": 10**6}, commit_interval="500ms")
     if is_restored:
         with closing(site.worker(name="first")) as first:
             site.report(40, first)
-    old = site.worker(without, "old")
+    old = site.worker(WITHOUT, "old")
     site.report(20, old)
     with closing(site.worker(name="new")) as new:
         site.report(120, old, new)
@@ -181,6 +184,45 @@ def test_a_rollout_that_adds_a_pipeline_pages_only_for_a_host_that_really_died(k
         site.report(60, new, hosts=HOSTS[1:])
     assert {each["key"] for each in site.records(INCIDENTS)} == {"h0"}
     assert site.records(INCIDENTS)[-1]["cause"] == "silence"
+
+
+def rolled_out(site, monkeypatch, backlog=0, **reports):
+    """Gives the new worker, once it has replaced one that had no pipeline p."""
+    monkeypatch.setattr(Group, "rebalance", deal_in_turn)
+    old = site.worker(WITHOUT, "old")
+    site.report(10, old)
+    site.report(backlog)
+    new = site.worker(name="new")
+    site.report(30, old, new, **reports)
+    old.close()
+    return closing(new)
+
+
+@pytest.mark.parametrize("kind", ["merged events", "merged windows"])
+@pytest.mark.parametrize(("backlog", "skew"), [(30, 0), (600, 0), (0, 7200), (0, 10**9)])
+def test_neither_a_backlog_nor_a_fast_host_moves_the_end_of_a_rollout(kind, backlog, skew, monkeypatch):
+    site = limited(kind)
+    site.scatter = lambda pairs: [
+        site.feed([each], partition=1 if each[0] == b"h0" else (0, 2, 3)[each[0][1] % 3]) for each in pairs
+    ]
+    with rolled_out(site, monkeypatch, backlog, skews={"h0": skew}) as new:
+        site.report(30, new)
+        site.report(30, new, hosts=HOSTS[:-1])
+    assert {each["key"] for each in site.records(INCIDENTS)} - {"h0"} == {"h8"}
+
+
+def test_old_events_that_are_sent_again_are_not_taken_for_those_of_a_rollout(monkeypatch):
+    site, skews = limited("merged windows"), dict.fromkeys(HOSTS, -86_400)
+    with rolled_out(site, monkeypatch, skews=skews) as new:
+        site.scatter = partial(site.feed, partition=0)
+        site.report(40, new, skews=skews)
+        site.report(30, new, hosts=HOSTS[:-1], skews=skews)
+    assert {each["key"] for each in site.records(INCIDENTS)} == {"h8"}
+
+
+def limited(kind):
+    """A window that lacks an event opens an incident."""
+    return LiveSite(kind, 4, features={"x": {"aggregate": "sum", "min": 5}} if "windows" in kind else ["x"])
 
 
 def deal_in_turn(group, partitions):
@@ -227,7 +269,7 @@ def test_hosts_that_are_all_fast_are_believed(lead):
 
 @pytest.mark.parametrize("kind", ["merged events", "merged windows"])
 @pytest.mark.parametrize(
-    ("skew", "backlog", "is_sticky"), [(-7200, 300, False), (-300, 600, True), (-7200, 7500, True), (7200, 600, True)]
+    ("skew", "backlog", "is_sticky"), [(-7200, 300, False), (-62, 900, True), (-7200, 7500, True), (7200, 600, True)]
 )
 def test_a_host_with_a_wrong_clock_does_not_seem_silent_in_a_backlog(kind, skew, backlog, is_sticky):
     site = LiveSite(kind, 4)
