@@ -5,12 +5,9 @@ Without a config, it compiles all that a built-in pipeline can need. With one, i
 
 import sys
 
-import numpy as np
-
 from detector.component import Model
 from detector.decoding.decoder import Decoder
 from detector.decoding.formats.nesting import measure
-from detector.decoding.formats.stencil import trace
 from detector.engine import operations
 from detector.engine.cache import PORTABLE_CPU, aim_at_installation
 from detector.engine.compiler import compiled_entry
@@ -31,7 +28,6 @@ def compile_built_ins() -> None:
     for name in ("influx", "otlp"):
         Decoder(settings, format=name)
     measure([b""])
-    trace(np.zeros((1, 4), np.int64), [b""], 1)
 
 
 def main(configs: list[str]) -> None:

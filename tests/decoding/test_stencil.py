@@ -70,7 +70,10 @@ def message(rng, layout, odd):
 def decoded(decoder, values):
     result = decoder.decode(messages(values))
     return result.count, [
-        (each.positions.tolist(), each.ids.items.tolist(), each.values.tobytes(), each.rejected, each.skipped)
+        (
+            *(column.tolist() for column in (each.positions, each.ids.items, each.timestamps)),
+            *(each.values.tobytes(), each.keys, each.fields, each.labels, each.rejected, each.skipped),
+        )
         for each in result.events
     ]
 
@@ -80,7 +83,7 @@ def fitted(monkeypatch):
     """How many messages each run's stencil has read."""
     counts, traced = [], json_format.Traced
     monkeypatch.setattr(
-        json_format, "Traced", lambda *args: counts.append(int((args[2] == FITS).sum())) or traced(*args)
+        json_format, "Traced", lambda *args: counts.append(int((args[1].misfits == FITS).sum())) or traced(*args)
     )
     return counts
 
@@ -99,11 +102,49 @@ def test_numbers_and_faults_are_those_of_the_parser(layout, odd, fitted, monkeyp
     assert traced == decoded(Decoder(settings), values) and len(fitted) == 1
 
 
+NESTED = '{"name":"$","tags":{"host":"$","core":@},"fields":{"a":@,"b":@},"at":@,"v":[@,"$"]}'
+READING_OTHERS = [
+    {"key": "tags.host"},
+    {"key": ["tags.core", "tags.host"], "where": {"name": "web-1*"}, "unless": {"tags.host": "web-2"}},
+    {"timestamp": {"path": "at", "unit": "ms"}, "include": ["fields.a", "tags.core", "v[1]", "name", "name.first"]},
+    {"alert": {"labels": {"host": "tags.host", "core": "tags.core"}}},
+    {"features": {"a": {"path": "fields.a", "where": {"name": "web-?"}, "missing": "ignore"}, "core": "tags.core"}},
+    {"features": {"name": {"path": "name", "categories": ["web-1", "web-2"]}}, "key": "tags.host"},
+    {"features": {"hosts": {"path": "tags.host", "aggregate": "distinct"}}, "window": "1m"},
+]
+
+
+@pytest.mark.parametrize("odd", [0, 0.1])
+@pytest.mark.parametrize("pipelines", [*([each] for each in READING_OTHERS), READING_OTHERS])
+def test_keys_times_and_other_values_are_those_of_the_parser(pipelines, odd, fitted, monkeypatch):
+    rng = random.Random(0)
+    values = [message(rng, NESTED, 0), *(message(rng, NESTED, odd) for _ in range(1900))]
+    values = [value for value in values if not json_format.pieces_of(value or b"")]
+    settings = settings_for(*({"features": ["fields.a", "fields.b"]} | each for each in pipelines))
+    traced = decoded(Decoder(settings), values)
+    assert fitted[0] > len(values) / 3 if odd else fitted == [len(values)]
+    monkeypatch.setattr(json_format, "FEWEST_TRACED", 10**9)
+    assert traced == decoded(Decoder(settings), values) and len(fitted) == 1
+
+
+def test_keys_whose_hashes_collide_stay_apart(fitted):
+    keys = [f"{'x' * (number % 3)}{number * 7919 % 1500}" for number in range(2000)]
+    decoder = Decoder(settings_for({"features": ["a"], "key": "host"}))
+    [events] = decoder.decode(messages([{"host": key, "a": 1} for key in keys])).events
+    assert fitted == [len(keys)] and events.keys == [key.encode() for key in keys]
+
+
+@pytest.mark.parametrize("host", [None, True, [1], {"a": "b"}])
+def test_a_sample_must_have_a_text_or_a_number_at_every_other_place(host, fitted):
+    Decoder(settings_for({"features": ["a"], "include": ["host"]})).decode(messages([{"host": host, "a": 1}] * 100))
+    assert not fitted
+
+
 def test_line_protocol_is_read_alike_with_a_stencil(fitted, monkeypatch):
     rng, layout = random.Random(0), "cpu,host=$ a=@,other=@,b=@ 1798761600000000000"
     lines = [message(rng, layout, 0), *(message(rng, layout, 0.1) or b"" for _ in range(1900))]
     values = [b"\n".join(lines[at : at + 100]) for at in range(0, len(lines), 100)]
-    settings = settings_for({"features": ["fields.a", "fields.b"]}, format="influx")
+    settings = settings_for({"features": ["fields.a", "fields.b"], "key": "tags.host"}, format="influx")
     traced = decoded(Decoder(settings), values)
     assert sum(fitted) > len(lines) / 3
     monkeypatch.setattr(json_format, "FEWEST_TRACED", 10**9)

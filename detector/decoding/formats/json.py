@@ -15,7 +15,7 @@ from detector.decoding.documents import Structs
 from detector.decoding.formats import WHOLE, Contents, Division, Fault, Faults, Format, Run, Wanted, too_many
 from detector.decoding.formats.json_pieces import BYTE_ORDER_MARK, divide_split, lines_of, may_hold_several, pieces_of
 from detector.decoding.formats.nesting import measure
-from detector.decoding.formats.stencil import FITS, Traced, cut, places_of, trace
+from detector.decoding.formats.stencil import FITS, Places, Traced, cut, places_of, trace
 from detector.decoding.numbers import show
 from detector.decoding.shape import Branch, Splits
 from detector.engine.fields import IntMatrix
@@ -42,48 +42,45 @@ class Reader(Format):
         self._decode_one = msgspec.json.Decoder(event, strict=False).decode
         self._decode_array = msgspec.json.Decoder(GenericAlias(list, event), strict=False).decode
         self._decode_several = msgspec.json.Decoder(event | GenericAlias(list, event), strict=False).decode_lines
-        self._places = (isinstance(self.shape, Branch) and places_of(self.shape)) or []
-        self._columns = {place: column for column, place in enumerate(self._places)}
+        self._places = places_of(self.shape)
         self._stencil: IntMatrix | None = None
         self._resting = 0
         if self._places:
-            trace(np.zeros((0, 4), np.int64), [], 0)  # compiles now, not during the first batch
+            trace(np.zeros((0, 5), np.int64), [], self._places)  # compiles now, not during the first batch
 
     def parse(self, run: Run) -> Contents:
         self._resting -= 1
         if self._places and self._resting < 0 and len(run.values) >= FEWEST_TRACED and run.longest <= LONGEST_TRACED:
-            if contents := self._traced(run):
+            if contents := self._traced(run, self._places):
                 return contents
             self._stencil, self._resting = None, RESTING_RUNS
         return self.contents(*self.read(run.values, run.longest))
 
-    def _traced(self, run: Run) -> Contents | None:
+    def _traced(self, run: Run, places: Places) -> Contents | None:
         """The same as the parser would give, in a third of the time."""
         if self._stencil is None:
-            samples = (value for value in run.values[:4] if self._numbers_in(value))
-            stencils = (cut(sample, self._numbers_in) for sample in samples)
+            stencils = (cut(sample, places, self._one_event) for sample in run.values[:4])
             self._stencil = next((each for each in stencils if each is not None), None)
         if self._stencil is None:
             return None
-        matrix, misfits = trace(self._stencil, run.values, len(self._places))
-        rows = np.flatnonzero(misfits != FITS).tolist()
-        if 4 * len(rows) > 3 * len(misfits):
+        tracing = trace(self._stencil, run.values, places)
+        rows = np.flatnonzero(tracing.misfits != FITS).tolist()
+        if 4 * len(rows) > 3 * len(run.values):
             return None
         entries, faults, counts = self.read(pick(run.values, rows), run.longest) if rows else ([], {}, None)
         if counts is not None and any(count != WHOLE for count in counts):
             return None
         parsed = Structs(self.shape, entries)
-        if rows:
-            matrix[rows] = parsed.numbers(self._places)
-        return Contents(Traced(self._columns, matrix, misfits, parsed), {rows[at]: each for at, each in faults.items()})
+        if rows and places.numbers:
+            tracing.matrix[rows] = parsed.numbers(list(places.numbers))
+        return Contents(Traced(places, tracing, parsed), {rows[at]: each for at, each in faults.items()})
 
-    def _numbers_in(self, value: bytes) -> list[float] | None:
-        """Of a message that is one event, in strict JSON."""
+    def _one_event(self, value: bytes) -> Structs | None:
+        """A message that is one event, in strict JSON."""
         try:
-            entries = [] if self._held_back([value], len(value)) else [self._decode_one(value)]
+            return None if self._held_back([value], len(value)) else Structs(self.shape, [self._decode_one(value)])
         except _FAILURES:
             return None
-        return Structs(self.shape, entries).numbers(self._places).ravel().tolist() or None
 
     def read(self, values: list[bytes], longest: int) -> Read:
         """Messages are taken for single events, then for arrays, which is quickest, until one turns out otherwise."""
