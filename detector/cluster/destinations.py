@@ -11,6 +11,7 @@ from connectors.errors import UnknownTopicError
 from connectors.interface import Broker
 from detector.cluster.outbox import Outbox
 from detector.cluster.topics import Topics
+from detector.decoding.columns import longest_of
 from detector.records.dead_letters import unwritable
 from detector.records.write import Write
 from detector.settings.limits import MAX_KEY_BYTES
@@ -60,7 +61,7 @@ class Destinations:
         """An incident goes out without its details, and what is still too large becomes a dead letter."""
         topic, limit = write.topic, self.limits.get(write.topic, 0)
         values: list[bytes] = write.values  # type: ignore[assignment]
-        if topic not in (self._output, self._incidents) or max(map(len, values), default=0) + MAX_KEY_BYTES <= limit:
+        if topic not in (self._output, self._incidents) or longest_of(values) + MAX_KEY_BYTES <= limit:
             yield write
             return
         kept, refused = [], []

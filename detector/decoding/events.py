@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Rejection(NamedTuple):
 
 
 def in_order(rejections: Sequence[Rejection]) -> list[Rejection]:
-    return sorted(rejections, key=lambda each: (each.position, each.item))
+    return sorted(rejections, key=attrgetter("position", "item"))
 
 
 @dataclass(slots=True)

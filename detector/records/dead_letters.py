@@ -1,18 +1,17 @@
 """Rejected messages, kept as they came, with the cause in their headers."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Final
 
 from connectors.messages import Headers, Messages
 from detector.decoding.events import Rejection
 from detector.decoding.identity import NO_INDEX, PARTITION_BITS
 from detector.engine.fields import IntVector
-from detector.records.write import Write
+from detector.records.write import Write, headers_size
 
 LONGEST_ERROR: Final = 1000
 LONGEST_REPEATED_KEY: Final = 256
-# A header's two lengths, as Kafka writes them.
-HEADER_OVERHEAD: Final = 10
 _TRUNCATED: Final = "detector.truncated", b"true"
 
 
@@ -30,19 +29,20 @@ def dead_letters(
     """
     common = ("detector.pipeline", pipeline.encode()), ("detector.topic", (messages.topic or "").encode())
     # Nearly every letter is far below the limit, and need not be measured exactly.
-    roomy = limit - LONGEST_ERROR - _size(common) - 400
+    roomy = limit - LONGEST_ERROR - headers_size(common) - 400
     keys, values, headers, partitions = [], [], [], (origins % (1 << PARTITION_BITS)).tolist()
-    holder = None
+    holder, offsets = None, messages.offsets.tolist()
+
+    @cache
+    def shared(reason: str, error: str, partition: int) -> Headers:
+        cause = ("detector.reason", reason.encode()), ("detector.error", _shortened(error))
+        return *cause, *common, ("detector.partition", b"%d" % partition)
+
     for rejection in rejections:
         position, reason, error, item = rejection
-        added: Headers = [
-            ("detector.reason", reason.encode()),
-            ("detector.error", _shortened(error)),
-            *common,
-            ("detector.partition", b"%d" % partitions[position]),
-            ("detector.offset", b"%d" % messages.offsets[position]),
-            *([] if item == NO_INDEX else [("detector.index", b"%d" % item)]),
-        ]
+        added = [*shared(reason, error, partitions[position]), ("detector.offset", b"%d" % offsets[position])]
+        if item != NO_INDEX:
+            added.append(("detector.index", b"%d" % item))
         key, value, own = messages.keys[position], messages.values[position], messages.headers(position)
         if holder and holder.position == position:
             # An empty value, since a null would be a tombstone.
@@ -50,10 +50,10 @@ def dead_letters(
             added = [*added, ("detector.value_in", b"%d" % holder.item)]
         else:
             holder = rejection
-        size = len(key or b"") + len(value or b"") + (_size(own) if own else 0)
-        if size > roomy and size + _size(added) > limit:
+        size = len(key or b"") + len(value or b"") + (headers_size(own) if own else 0)
+        if size > roomy and size + headers_size(added) > limit:
             added = [*added, _TRUNCATED]
-            key, value, own = _cut(key, value, own, limit - _size(added))
+            key, value, own = _cut(key, value, own, limit - headers_size(added))
         keys.append(key)
         values.append(value)
         headers.append([*own, *added] if own else added)
@@ -65,11 +65,11 @@ def unwritable(topic: str, records: Sequence[tuple[bytes | None, bytes]], error:
     added: Headers = [("detector.reason", b"unwritable"), ("detector.error", _shortened(error))]
     letters = []
     for key, value in records:
-        if len(key or b"") + len(value) + _size(added) <= limit:
+        if len(key or b"") + len(value) + headers_size(added) <= limit:
             letters.append((key, value, added))
         else:
             headers = [*added, _TRUNCATED]
-            letters.append((*_cut(key, value, (), limit - _size(headers))[:2], headers))  # type: ignore[arg-type]
+            letters.append((*_cut(key, value, (), limit - headers_size(headers))[:2], headers))  # type: ignore[arg-type]
     keys, values, all_headers = zip(*letters, strict=True)
     return Write(topic, keys, values, headers=all_headers)
 
@@ -79,13 +79,9 @@ def _shortened(error: str) -> bytes:
     return text if len(text) <= LONGEST_ERROR else text[:LONGEST_ERROR].decode(errors="ignore").encode()
 
 
-def _size(headers: Headers) -> int:
-    return sum(len(name.encode()) + len(value or b"") + HEADER_OVERHEAD for name, value in headers)
-
-
 def _cut(key: bytes | None, value: bytes | None, own: Headers, room: int) -> tuple[bytes | None, bytes | None, Headers]:
     """The value gives way first. The key and the headers do only if they would take over a quarter each."""
     room = max(room, 0)
     key = key and key[: room // 4]
-    own = own if _size(own) <= room // 4 else ()
-    return key, value and value[: room - len(key or b"") - _size(own)], own
+    own = own if headers_size(own) <= room // 4 else ()
+    return key, value and value[: room - len(key or b"") - headers_size(own)], own

@@ -1,13 +1,12 @@
 """How much work the next transaction takes on, and how long to wait for it."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Final
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Final
 
 from connectors.clock import Clock
 from connectors.messages import Messages
 from detector.cluster.outbox import Outbox
-from detector.records.write import Write
+from detector.records.write import Write, headers_size
 from detector.streams import planner
 from detector.streams.planner import Budget
 from detector.worker.throughput import Throughput
@@ -75,10 +74,10 @@ def bytes_of(outboxes: Iterable[Outbox]) -> float:
 
 
 def _write_bytes(write: Write) -> float:
-    headers = [part for pair in chain.from_iterable(write.headers or ()) for part in pair]
-    return sum(map(_estimated_bytes, (write.keys, write.values, headers))) + RECORD_OVERHEAD * len(write.values)
+    headers = _estimated_bytes(write.headers or (), headers_size)
+    return _estimated_bytes(write.keys) + _estimated_bytes(write.values) + headers + RECORD_OVERHEAD * len(write.values)
 
 
-def _estimated_bytes(values: Sequence[bytes | str | None]) -> float:
+def _estimated_bytes(values: Sequence[Any], size: Callable[[Any], int] = len) -> float:
     sample = values[::STRIDE] if len(values) > FIRST_BATCH else values
-    return sum(map(len, filter(None, sample))) * len(values) / max(len(sample), 1)
+    return sum(map(size, filter(None, sample))) * len(values) / max(len(sample), 1)
