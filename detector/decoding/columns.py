@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence, Sized
 from functools import reduce
 from operator import iadd
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Final, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from detector.engine.fields import IntVector
 
 T = TypeVar("T")
+
+MOST_DIMENSIONS: Final = 31
+"""What every release of numpy can ravel."""
 
 _to_json = msgspec.json.Encoder(enc_hook=float).encode
 
@@ -51,7 +54,7 @@ def together(columns: Sequence[Column]) -> tuple[list[list[Any]], IntVector | No
         [len(column.entries) for column in columns],
         [each.codes for each in columns if each.codes is not None],
     )
-    if len(codes) < len(columns) or not 0 < math.prod(sizes) < 2**62:
+    if len(codes) < len(columns) or len(codes) > MOST_DIMENSIONS or not 0 < math.prod(sizes) < 2**62:
         return [column.values() for column in columns], None
     combinations, rows = np.unique(np.ravel_multi_index(codes, sizes, mode="wrap"), return_inverse=True)
     distinct = zip(columns, np.unravel_index(combinations, sizes), strict=True)

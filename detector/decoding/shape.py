@@ -74,6 +74,10 @@ class Leaf:
         return list(map(self.fill, documents))
 
 
+UNREAD: Final = Leaf(is_number=False)
+"""An array's item that only holds the place of those after it."""
+
+
 class Unfilled(list[Any]):
     """Items that are still plain. They are given their shape only once they have been counted."""
 
@@ -98,7 +102,7 @@ class Branch:
     def __init__(self, children: "dict[Any, Shape]") -> None:
         self.is_array = any(isinstance(step, int) for step in children)
         if self.is_array:
-            children = {index: children.get(index) or Leaf(False) for index in range(max(children) + 1)}
+            children = {index: children.get(index, UNREAD) for index in range(max(children) + 1)}
         self.children = children
         self.size: int = 1 + sum(child.size for child in children.values())
         """The values that one event takes in memory."""

@@ -5,9 +5,12 @@ import random
 
 import pytest
 
+from detector.decoding import extraction
 from detector.decoding.decoder import Decoder
 from detector.decoding.formats import json as json_format
-from detector.decoding.formats.stencil import FITS
+from detector.decoding.formats.stencil import FITS, _list_distinct, _trace_all, places_of
+from detector.decoding.shape import shape_of
+from detector.engine.compiler import compiled_function
 from tests.decoding.harness import messages, settings_for
 
 LAYOUTS = {
@@ -132,6 +135,36 @@ def test_keys_whose_hashes_collide_stay_apart(fitted):
     decoder = Decoder(settings_for({"features": ["a"], "key": "host"}))
     [events] = decoder.decode(messages([{"host": key, "a": 1} for key in keys])).events
     assert fitted == [len(keys)] and events.keys == [key.encode() for key in keys]
+
+
+def test_a_key_can_have_more_parts_than_an_array_has_dimensions(fitted):
+    event = {f"k{j}": "x" for j in range(70)}
+    [events] = (
+        Decoder(settings_for({"features": ["a"], "key": [*event]})).decode(messages([event | {"a": 1}] * 99)).events
+    )
+    assert fitted == [99] and len(events) == 99 and len(set(events.keys)) == 1
+
+
+def test_a_pipeline_reads_the_times_of_its_own_events_only(fitted, monkeypatch):
+    read, read_timestamps = [], extraction.read_timestamps
+    monkeypatch.setattr(
+        extraction, "read_timestamps", lambda values, setting: read.extend(values) or read_timestamps(values, setting)
+    )
+    events = [{"name": f"m{i % 10}", "t": 1_798_761_600 + i, "a": 1} | ({"b": 1} if i % 3 else {}) for i in range(100)]
+    Decoder(settings_for({"features": ["a"], "where": {"name": "m0"}, "timestamp": "t"})).decode(messages(events))
+    assert fitted and sorted(read) == [each["t"] for each in events[::10]]
+
+
+def test_an_arrays_unread_items_are_not_kept():
+    assert places_of(shape_of([("v", 900)], [("v", 3)])) == ({("v", 900): 0}, {("v", 3): 0})
+
+
+def test_no_kernel_is_compiled_during_the_first_batch(fitted):
+    decoder = Decoder(settings_for({"features": ["a"], "key": "host", "where": {"host": "h1"}}))
+    warmed = [len(compiled_function(each.__wrapped__).signatures) for each in (_trace_all, _list_distinct)]
+    decoder.decode(messages([{"host": f"h{i % 2}", "a": 1} for i in range(100)]))
+    used = [len(compiled_function(each.__wrapped__).signatures) for each in (_trace_all, _list_distinct)]
+    assert fitted == [100] and warmed == used == [1, 1]
 
 
 @pytest.mark.parametrize("host", [None, True, [1], {"a": "b"}])

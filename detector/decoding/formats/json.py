@@ -15,7 +15,7 @@ from detector.decoding.documents import Structs
 from detector.decoding.formats import WHOLE, Contents, Division, Fault, Faults, Format, Run, Wanted, too_many
 from detector.decoding.formats.json_pieces import BYTE_ORDER_MARK, divide_split, lines_of, may_hold_several, pieces_of
 from detector.decoding.formats.nesting import measure
-from detector.decoding.formats.stencil import FITS, Places, Traced, cut, places_of, trace
+from detector.decoding.formats.stencil import FITS, Places, Traced, cut, places_of, trace, warm_up
 from detector.decoding.numbers import show
 from detector.decoding.shape import Branch, Splits
 from detector.engine.fields import IntMatrix
@@ -46,7 +46,7 @@ class Reader(Format):
         self._stencil: IntMatrix | None = None
         self._resting = 0
         if self._places:
-            trace(np.zeros((0, 5), np.int64), [], self._places)  # compiles now, not during the first batch
+            warm_up(self._places)
 
     def parse(self, run: Run) -> Contents:
         self._resting -= 1
@@ -57,7 +57,7 @@ class Reader(Format):
         return self.contents(*self.read(run.values, run.longest))
 
     def _traced(self, run: Run, places: Places) -> Contents | None:
-        """The same as the parser would give, in a third of the time."""
+        """The same as the parser would give, but sooner."""
         if self._stencil is None:
             stencils = (cut(sample, places, self._one_event) for sample in run.values[:4])
             self._stencil = next((each for each in stencils if each is not None), None)

@@ -7,21 +7,24 @@ between the values. Whatever it is not sure of is left to the parser.
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import count
-from typing import Any, Final, NamedTuple, cast
+from typing import Any, Final, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detector.decoding.columns import Column, lengths_of
+from detector.decoding.columns import Column, lengths_of, pick
 from detector.decoding.documents import Documents
 from detector.decoding.formats.kernel import Bytes, Numbers, kernel
-from detector.decoding.shape import Branch, Leaf, Shape, descend
+from detector.decoding.identity import Which
+from detector.decoding.shape import UNREAD, Branch, Leaf, Shape, descend
 from detector.engine.fields import IntVector, Matrix
 from detector.settings.paths import Steps
 
 # What follows a piece of fixed text, unless it is the number for a column.
 NOTHING, TEXT, UNWANTED = -1, -2, -3
+NO_COLUMN: Final = -1
 FITS: Final = -1
+ALL: Final = slice(None)
 WORD: Final = 8
 MOST_DIGITS: Final = 15
 """These and their power of ten are exact as floats, so their quotient is rounded as the parser would round it."""
@@ -35,17 +38,20 @@ _decode_lines = msgspec.json.Decoder().decode_lines
 
 
 class Places(NamedTuple):
-    """All that a shape keeps, as numbers or as it is written, and each one's column."""
+    """What a shape keeps, each with its column: the places that are read as numbers, and the others."""
 
     numbers: dict[Steps, int]
     others: dict[Steps, int]
 
 
 class Tracing(NamedTuple):
-    """What a stencil read of some messages. A misfit's numbers and values mean nothing."""
+    """What a stencil read of some messages. A misfit's numbers and spans mean nothing."""
 
+    data: Bytes
+    """The messages, end to end."""
     matrix: Matrix
-    others: list[Column]
+    spans: Numbers
+    """For each of the other places and each message: where its value starts and ends in `data`."""
     misfits: IntVector
     """For each message FITS, or else its place among those that do not."""
 
@@ -63,15 +69,15 @@ def _ends(shape: Shape, steps: Steps) -> Iterator[tuple[Steps, Shape]]:
     if isinstance(shape, Branch):
         for step, child in shape.children.items():
             yield from _ends(child, (*steps, step))
-    else:
+    elif shape is not UNREAD:
         yield steps, shape
 
 
 def cut(sample: bytes, places: Places, parse: Callable[[bytes], Documents | None]) -> Numbers | None:
-    """The stencil of a message that is one event, with a number at each place for one, and one or a text at the others.
+    """The stencil of a message that is one event, if it has every wanted number, and a number or text at the others.
 
     It has a row for each piece of fixed text, of up to a word: its bytes, their mask, its length, what follows it, and
-    which of the other values that is.
+    the column in `others` of what follows it.
     """
     if not parse(sample):
         return None
@@ -84,23 +90,23 @@ def cut(sample: bytes, places: Places, parse: Callable[[bytes], Documents | None
     if not marked:
         return None
     found = [marked.column(steps).values()[0] for steps in places.numbers | places.others]
-    position = dict(zip(marks, count()))
-    if not all(isinstance(mark, Hashable) and mark in position for mark in found):
+    if not (all(isinstance(mark, Hashable) for mark in found) and set(found) <= set(marks)):
         return None
-    follows = [*([TEXT if is_text else UNWANTED, NOTHING] for _, is_text in values), [NOTHING, NOTHING]]
-    for column, mark in enumerate(found[: len(places.numbers)]):
-        follows[position[mark]][0] = column
-    for column, mark in enumerate(found[len(places.numbers) :]):
-        follows[position[mark]][1] = column
-    rows = []
-    for text, value in zip(fixed, follows, strict=True):
+    numbers, others = (
+        dict(zip(each, count())) for each in (found[: len(places.numbers)], found[len(places.numbers) :])
+    )
+    follows = [
+        (TEXT if isinstance(mark, str) else numbers.get(mark, UNWANTED), others.get(mark, NO_COLUMN)) for mark in marks
+    ]
+    rows, no_value = [], (NOTHING, NO_COLUMN)
+    for text, value in zip(fixed, [*follows, no_value], strict=True):
         for start in range(0, len(text), WORD):
             piece, is_last = text[start : start + WORD], start + WORD >= len(text)
             word, mask = (
                 int.from_bytes(each.ljust(WORD, b"\0"), signed=True, byteorder="little")
                 for each in (piece, b"\xff" * len(piece))
             )
-            rows.append((word, mask, len(piece), *(value if is_last else follows[-1])))
+            rows.append((word, mask, len(piece), *(value if is_last else no_value)))
     return np.array(rows, np.int64)
 
 
@@ -111,15 +117,22 @@ def trace(stencil: Numbers, values: list[bytes], places: Places) -> Tracing:
     matrix, misfits = np.empty((len(values), len(places.numbers))), np.empty(len(values), np.int64)
     spans = np.empty((len(places.others), len(values), 2), np.int64)
     _trace_all(stencil, data, words, lengths_of(values), matrix, spans, misfits)
-    return Tracing(matrix, [_column(data, each, misfits) for each in spans], misfits)
+    return Tracing(data, matrix, spans, misfits)
 
 
-def _column(data: Bytes, spans: Numbers, misfits: IntVector) -> Column:
-    """The parser reads the values, and one that messages repeat, such as a key, only once."""
+def warm_up(places: Places) -> None:
+    """Compile now, and not during the first batch."""
+    data, _, spans, misfits = trace(np.zeros((0, 5), np.int64), [b"?"], places)
+    if places.others:
+        _distinct_values(data, spans[0], misfits)
+
+
+def _distinct_values(data: Bytes, spans: Numbers, misfits: IntVector) -> tuple[list[Any], IntVector]:
+    """The values, and which of them each row has. One that repeats, such as a key, is parsed once."""
     seen, codes = np.full(4 << len(spans).bit_length(), -1), np.zeros(len(spans), np.int64)
     lines = np.empty(len(data), np.uint8)
     size = _list_distinct(data, spans, misfits, seen, codes, lines)
-    return Column(_decode_lines(lines[:size].data), codes)
+    return _decode_lines(lines[:size].data), codes
 
 
 @kernel
@@ -144,7 +157,7 @@ def _trace_all(
                     break
                 if follows >= 0:
                     matrix[row, np.uint64(follows)] = number
-            if other >= 0:
+            if other != NO_COLUMN:
                 quotes = int(follows == TEXT)
                 spans[other, row, 0], spans[other, row, 1] = first - quotes, at + quotes
         fits = at == start + lengths[row]
@@ -209,42 +222,49 @@ def _digits(data: Bytes, at: int, digits: int) -> tuple[int, int]:
 
 
 class Traced(Documents):
-    """Events that a stencil read, with what the parser made of the misfits."""
+    """Some `rows` of what a stencil read, with what the parser made of the misfits."""
 
-    def __init__(self, places: Places, tracing: Tracing, parsed: Documents) -> None:
-        self._places, self._tracing, self._parsed = places, tracing, parsed
+    def __init__(self, places: Places, tracing: Tracing, parsed: Documents, rows: Which = ALL) -> None:
+        self._places, self._tracing, self._parsed, self._rows = places, tracing, parsed, rows
+        self._misfits = tracing.misfits[rows]
+        self._columns: dict[Steps, Column] = {}
 
     def __len__(self) -> int:
-        return len(self._tracing.misfits)
+        return len(self._misfits)
 
     def column(self, steps: Steps) -> Column:
-        (_, others, misfits), places = self._tracing, self._places
-        if steps in places.others:
-            entries, codes = others[places.others[steps]]
-        elif steps in places.numbers:
-            entries, codes = self.numbers_at(steps).tolist(), np.arange(len(self))
-        else:
-            return self.column(steps[:-1]).map(lambda parents: [descend(each, steps[-1:]) for each in parents])
-        if not self._parsed:
-            return Column(entries, codes)
-        parsed = self._parsed.column(steps).values()
-        return Column(entries + parsed, np.where(misfits == FITS, cast(IntVector, codes), len(entries) + misfits))
+        if steps not in self._columns:
+            self._columns[steps] = self._read(steps)
+        return self._columns[steps]
 
     def take(self, which: IntVector) -> "Traced":
-        matrix, others, misfits = self._tracing
-        taken = Tracing(matrix[which], [column.take(which) for column in others], misfits[which])
-        return Traced(self._places, taken, self._parsed)
+        return Traced(
+            self._places, self._tracing, self._parsed, np.arange(len(self._tracing.misfits))[self._rows][which]
+        )
 
     def numbers(self, places: Sequence[Steps]) -> Matrix:
-        matrix, columns = self._tracing.matrix, [self._places.numbers.get(steps, NOTHING) for steps in places]
-        if NOTHING in columns:
+        if not all(steps in self._places.numbers for steps in places):
             return super().numbers(places)
+        matrix, columns = self._tracing.matrix[self._rows], [self._places.numbers[steps] for steps in places]
         return matrix.copy() if columns == list(range(matrix.shape[1])) else matrix.take(columns, axis=1)
 
     def numbers_at(self, steps: Steps) -> Any:
         if steps in self._places.numbers:
-            return self._tracing.matrix[:, self._places.numbers[steps]]
+            return self._tracing.matrix[self._rows, self._places.numbers[steps]]
         return super().numbers_at(steps)
 
     def shared_bytes(self, steps: Steps) -> None:
         return None
+
+    def _read(self, steps: Steps) -> Column:
+        if steps in self._places.others:
+            spans = self._tracing.spans[self._places.others[steps]][self._rows]
+            entries, codes = _distinct_values(self._tracing.data, spans, self._misfits)
+        elif steps in self._places.numbers:
+            entries, codes = self.numbers_at(steps).tolist(), np.arange(len(self))
+        else:
+            return self.column(steps[:-1]).map(lambda parents: [descend(each, steps[-1:]) for each in parents])
+        if len(misfits := np.flatnonzero(self._misfits != FITS)):
+            codes[misfits] = len(entries) + np.arange(len(misfits))
+            entries += pick(self._parsed.column(steps).values(), self._misfits[misfits].tolist())
+        return Column(entries, codes)
