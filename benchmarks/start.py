@@ -15,6 +15,7 @@ from statistics import median
 
 import confluent_kafka
 
+from connectors.kafka.properties import for_reader
 from tests.runs.image import containers
 from tests.support.deployment import DETECTOR, Deployment, partitions_of
 from tests.support.kafka import exit_on_sigterm, start_kafka
@@ -36,10 +37,10 @@ def first_message(consumer, worker=None):
 
 
 def join(deployment):
-    """Until a consumer that does nothing else has joined a group and has its first message."""
-    properties = {"bootstrap.servers": deployment.servers, "auto.offset.reset": "earliest"}
+    """Until a bare consumer with the worker's settings has joined a group and has its first message."""
     began = time.monotonic()
-    with closing(confluent_kafka.Consumer(properties | {"group.id": f"bare-{began}"})) as consumer:
+    properties = for_reader({"bootstrap.servers": deployment.servers}, f"bare-{began}")
+    with closing(confluent_kafka.Consumer({**properties, "auto.offset.reset": "earliest"})) as consumer:
         consumer.subscribe([deployment.topic])
         first_message(consumer)
         return time.monotonic() - began

@@ -8,6 +8,8 @@ ASSIGNOR = "cooperative-sticky"
 
 _COMMON_DEFAULTS: Properties = {
     "client.id": "stream-detector",
+    # A new client waits half of this between its first two connections. Failures double it, up to the next setting.
+    "reconnect.backoff.ms": 20,
     "reconnect.backoff.max.ms": 2000,
     # A transaction that follows another at once is often told to wait for its markers.
     "retry.backoff.ms": 20,
