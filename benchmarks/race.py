@@ -5,17 +5,17 @@ the other runs, and whatever slows one slows both.
 """
 
 import os
-import re
 import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+
+from tests.support.memory import memory
 
 PATIENCE = 900
 TURNS = 15
@@ -55,10 +55,6 @@ def cpu_seconds(process):
     return time.clock_gettime(~process.pid << 3 | 2)
 
 
-def peak_bytes(process):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) << 10
-
-
 class Runner:
     """A contender's processes, which stand still between calls of `run_to`."""
 
@@ -90,7 +86,8 @@ class Runner:
 
     def lap(self):
         events, cpu, log_bytes = (self._readings() - self._start).tolist()
-        return Lap(int(events), cpu, self.seconds, sum(map(peak_bytes, self._processes)), log_bytes / events or None)
+        peak_bytes = sum(memory("VmHWM", process.pid) for process in self._processes)
+        return Lap(int(events), cpu, self.seconds, peak_bytes, log_bytes / events or None)
 
     def _readings(self):
         return np.array([self.finished, sum(map(cpu_seconds, self._processes)), self._contender.log_bytes()])

@@ -6,7 +6,6 @@ The real worker writes and restores its log on the embedded broker, so the figur
 import argparse
 import gc
 import json
-import re
 import subprocess
 import sys
 import time
@@ -20,6 +19,7 @@ from connectors.interface import Partition
 from connectors.memory import MemoryCluster
 from detector.settings import parse
 from detector.worker.worker import Worker
+from tests.support.memory import memory
 
 FEATURES = [f"x{index}" for index in range(8)]
 INPUT = Partition("in", 0)
@@ -86,10 +86,6 @@ class Site:
             "seconds": min(run["seconds"] for run in runs),
             "peak_bytes": max(run["peak_bytes"] for run in runs),
         }
-
-
-def memory(name):
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def measure(streams, events_each, flood=0):

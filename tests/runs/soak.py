@@ -16,6 +16,7 @@ from tests.deliver.servers import WebServer
 from tests.deliver.sites import Process
 from tests.support.deployment import Deployment, Report, wait_for
 from tests.support.kafka import LocalKafka, exit_on_sigterm
+from tests.support.memory import memory
 from tests.support.traffic import FEATURES, Traffic, steady_load
 
 AGGREGATES = {kind: {"path": "x0", "aggregate": kind} for kind in ("count", "mean", "p99")}
@@ -42,8 +43,9 @@ def sample(kafka, deployment, worker, deliver):
     batches = (batch for topic in topics for batch in deployment.batches(topic))
     return {
         "Streams": worker.metric("detector_streams"),
-        "Resident MB": worker.metric("process_resident_memory_bytes") / 1e6,
-        "Resident MB of deliver": deliver.metric("process_resident_memory_bytes") / 1e6,
+        # Not the resident size, which falls when Linux evicts the libraries' pages, and so could hide a leak.
+        "Anonymous MB": memory("RssAnon", worker.process.pid) / 1e6,
+        "Anonymous MB of deliver": memory("RssAnon", deliver.process.pid) / 1e6,
         "Own topics MB": sum(len(value) for batch in batches for value in batch.values) / 1e6,
         "On disk MB": sum(segment.stat().st_size for segment in segments) / 1e6,
         "Lag": worker.metric("detector_consumer_lag_records"),
@@ -92,7 +94,7 @@ def run(kafka, minutes, rate):
             ),
         }
     third = SAMPLES // 3
-    for name in "Resident MB", "Resident MB of deliver", "Own topics MB":
+    for name in "Anonymous MB", "Anonymous MB of deliver", "Own topics MB":
         middle, last = (max(row[name] for row in rows) for rows in (samples[third:-third], samples[-third:]))
         figures[f"{name}: peak of the middle third, of the last"] = f"{middle:.1f}, {last:.1f}"
         errors[f"{name} still growing"] = int(last > TOLERANCE * middle)
