@@ -14,9 +14,12 @@ pytestmark = pytest.mark.kafka
 
 def test_the_worker_score_and_the_python_calls_agree(kafka):
     streams = {f"host-{seed}": list(map(msgspec.json.decode, Traffic(1, seed=seed).take(600)[1])) for seed in range(3)}
+    usual = streams["host-0"]
+    streams["shifted"] = usual + [{name: value + 20 for name, value in event.items()} for event in usual]
     report = agreement.run(kafka.bootstrap_servers, streams)
     assert report.passed, report
     assert report.figures["Scores compared"] > 2000
+    assert report.figures["Scores that a new baseline changed"] > 0
 
 
 def test_kills_change_no_record(kafka):

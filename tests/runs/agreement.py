@@ -3,11 +3,11 @@
     python -m tests.runs.agreement DATA/smd DATA/skab
 
 A folder's gzip CSV files share their columns, and each file is one key. `timestamp` and `label` are not features.
+Its rows are a minute apart. The Python calls have no `adapt_after`, so their match is a pipeline that never adapts.
 """
 
 import argparse
 import struct
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -27,6 +27,11 @@ IN_PYTHON = {
     "forest": lambda: StandardScaler() | OnlineIsolationForest(num_trees=32, window_size=2048, seed=0),
     "auto": lambda: Auto(seed=0),
 }
+ADAPTATIONS = {"": {"adapt_after": 10**9}, "-adapting": {"adapt_after": "1h"}}
+
+
+def milliseconds_of(row):
+    return 1_700_000_000_000 + 60_000 * row
 
 
 def bits(score):
@@ -39,8 +44,9 @@ def one_event_scores(streams):
         for key, events in streams.items():
             pipeline = build()
             for seen, event in enumerate(events):
-                scores[name, key, seen] = bits(pipeline.score_one(event)) if pipeline.is_ready else None
-                pipeline.learn_one(event)
+                when = milliseconds_of(seen)
+                scores[name, key, seen] = bits(pipeline.score_one(event, timestamp=when)) if pipeline.is_ready else None
+                pipeline.learn_one(event, timestamp=when)
     return scores
 
 
@@ -51,23 +57,39 @@ def scores_of(records):
 def run(bootstrap_servers, streams):
     """`streams` maps each key to its events, as dicts."""
     features = list(next(iter(streams.values()))[0])
-    pipelines = [{"name": name, "features": features, "steps": steps} for name, steps in STEPS.items()]
+    pipelines = [
+        {"name": name + suffix, "timestamp": "time", "features": features, "steps": steps} | adaptation
+        for name, steps in STEPS.items()
+        for suffix, adaptation in ADAPTATIONS.items()
+    ]
     keys = [key.encode() for key, events in streams.items() for _ in events]
-    lines = [msgspec.json.encode({"source": key, **event}) for key, events in streams.items() for event in events]
+    lines = [
+        msgspec.json.encode({"source": key, **event, "time": milliseconds_of(row)})
+        for key, events in streams.items()
+        for row, event in enumerate(events)
+    ]
     with Deployment(bootstrap_servers, pipelines, partitions=3, kafka={}) as deployment:
-        # All at one moment, since the file and the Python calls have no times.
-        deployment.feed(keys, lines, timestamps=[round(time.time() * 1000)] * len(keys))
+        deployment.feed(keys, lines)
         deployment.run_to_end()
         records = deployment.output().decoded()
         offline = scores_of(deployment.score(lines, "--key", "source"))
     worker, python = scores_of(records), one_event_scores(streams)
     # The Python calls have no warm-up, so they also score events that the worker does not.
     scored = {event: score for event, score in worker.items() if score is not None}
-    figures = {"Streams": len(streams), "Events": len(lines), "Scores compared": len(scored)}
+    unadapted = {event: score for event, score in scored.items() if event[0] in STEPS}
+    figures = {
+        "Streams": len(streams),
+        "Events": len(lines),
+        "Scores compared": len(scored),
+        "Scores that a new baseline changed": sum(
+            worker.get((f"{name}-adapting", key, seen)) != score for (name, key, seen), score in unadapted.items()
+        ),
+    }
+    expected = {(name + suffix, key, seen) for name, key, seen in python for suffix in ADAPTATIONS}
     errors = {
-        "Records missing or extra": abs(len(records) - len(python)) + len(worker.keys() ^ python.keys()),
+        "Records missing or extra": abs(len(records) - len(expected)) + len(worker.keys() ^ expected),
         "Scores that differ from `detector score`": len(worker.items() ^ offline.items()),
-        "Scores that differ from the Python calls": len(scored.items() - python.items()),
+        "Scores that differ from the Python calls": len(unadapted.items() - python.items()),
     }
     return Report(figures, errors)
 
