@@ -37,6 +37,7 @@ def main(words):
     exit_on_sigterm()
     gains = []
     with RegistryServer() as server:
+        server.refuses_format = False  # The release sends it for every schema.
         if not (workloads := [*matrix_rows(words), *input_rows(words, server)]):
             sys.exit("No row of `python -m benchmarks.matrix` has one of these words in its name.")
         with broker() as kafka:

@@ -23,6 +23,8 @@ class RegistryServer(ThreadingHTTPServer):
         self.credentials = None
         self.is_strict = False
         """Whether an id is found only under the subject that is named with it."""
+        self.refuses_format = True
+        """Whether `format` is an error for other schemas than Protobuf, as it is in older registries."""
         self.recorded = None
         """For each request's path and query, the status and the text to answer, in place of all the above."""
         self.pool = descriptor_pool.DescriptorPool()
@@ -98,8 +100,7 @@ class RegistryServer(ThreadingHTTPServer):
         if not found:
             return 404, missing
         entry = {name: value for name, value in found[0].items() if name in ("schema", "schemaType", "references")}
-        # As older registries do.
-        if "format" in query and entry.get("schemaType") != "PROTOBUF":
+        if self.refuses_format and "format" in query and entry.get("schemaType") != "PROTOBUF":
             return 500, {"error_code": 500, "message": "Format not supported: serialized"}
         return 200, entry | ({"schema": found[0]["serialized"]} if "format" in query else {})
 
