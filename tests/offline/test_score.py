@@ -70,6 +70,7 @@ def test_the_order_of_several_pipelines_does_not_depend_on_batches(detector, wri
         (2, "hosts"),
     ]
     monkeypatch.setattr(source, "BLOCK_BYTES", 700)
+    monkeypatch.setattr("detector.offline.reading.sorting.MOST_GATHERED", 2)
     assert detector("score", config, events) == whole
 
 

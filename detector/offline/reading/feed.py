@@ -16,7 +16,7 @@ from detector.engine.fields import IntMatrix
 from detector.errors import ConfigError, DetectorError
 from detector.offline.reading.ending import Ending, Spans
 from detector.offline.reading.reader import LABEL, LINE, TIME, OnRejected, Reader, Reading
-from detector.offline.reading.sorting import RUN_BYTES, Part, Sorter
+from detector.offline.reading.sorting import RUN_BYTES, Part, Sorter, gathered
 from detector.offline.reading.source import Opener
 from detector.offline.reading.tally import Rejected
 from detector.settings import Settings
@@ -82,7 +82,8 @@ class Feed:
             spans = {i: Spans() for i, pipeline in enumerate(self.settings.pipelines) if rules_of(pipeline)}
             try:
                 for reader in self._opened():
-                    for parts in reader.read(self._texts, self.on_rejected):
+                    read = reader.read(self._texts, self.on_rejected)
+                    for parts in read if reader.is_sorted or reader.source.is_pipe else gathered(read):
                         self.on_read()
                         if reader.is_sorted:
                             sorter.add(parts)

@@ -1,7 +1,7 @@
 """Events put in time order through a temporary file, so that memory does not grow with their number."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ BLOCK_BYTES = 1 << 17
 MOST_RUNS = 32
 """So many are merged at once, with a block of each in memory."""
 STRETCH_BYTES = 1 << 20
+MOST_GATHERED = 32
 LIST_ENTRY_BYTES = 48
 
 Rank = tuple[int, ...]
@@ -60,6 +61,25 @@ class Part(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         return Part(Events.join([part.events for part in parts]), np.concatenate([part.notes for part in parts]))
+
+
+def gathered(batches: Iterable[list[Part]]) -> Iterator[list[Part]]:
+    """Batches joined to the size of a sorted stretch. A stream's state then serves more events while it is in cache."""
+    waiting: list[list[Part]] = []
+    size, failure = 0, None
+    try:
+        for parts in batches:
+            waiting.append(parts)
+            size += sum(part.nbytes for part in parts)
+            if size >= 2 * STRETCH_BYTES or len(waiting) == MOST_GATHERED:
+                yield list(map(Part.join, zip(*waiting, strict=True)))
+                waiting, size = [], 0
+    except Exception as error:  # What came before a damaged place is still scored.
+        failure = error
+    if waiting:
+        yield list(map(Part.join, zip(*waiting, strict=True)))
+    if failure:
+        raise failure
 
 
 class Block(NamedTuple):

@@ -1,5 +1,6 @@
 """The same events as programs export and dump them."""
 
+import gzip
 import json
 import re
 from datetime import UTC, datetime
@@ -190,6 +191,15 @@ def test_parquet(detector, write, tmp_path, time_type):
     assert rows_of(result) == ROWS
     assert "1 event rejected (missing_feature), on row 61" in result.err
     assert json.loads(json.loads((tmp_path / "bad").read_text())["value"])["Host"] == "web-0"
+
+
+def test_the_rows_before_a_damaged_place_are_scored(detector, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 100)
+    rows = "host,cpu\n" + "".join(f"{host},{cpu}\n" for host, _, cpu in ROWS)
+    (tmp_path / "e.csv.gz").write_bytes(gzip.compress(rows.encode())[:-8])
+    result = detector("score", write("c.yaml", [BY_KAFKA]), "e.csv.gz", "--key", "host")
+    assert (result.status, "cannot read e.csv.gz" in result.err) == (1, True)
+    assert [record["why"][0]["value"] for record in result.records][:50] == [cpu for _, _, cpu in ROWS[:50]]
 
 
 def test_damaged_parquet_is_named(detector, write, tmp_path):
