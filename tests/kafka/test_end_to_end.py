@@ -18,7 +18,7 @@ def test_the_worker_score_and_the_python_calls_agree(kafka):
     streams["shifted"] = usual + [{name: value + 20 for name, value in event.items()} for event in usual]
     report = agreement.run(kafka.bootstrap_servers, streams)
     assert report.passed, report
-    assert report.figures["Scores compared"] > 2000
+    assert report.figures["Scores compared"] > 9000
     assert report.figures["Scores that a new baseline changed"] > 0
 
 

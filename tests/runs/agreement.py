@@ -3,7 +3,8 @@
     python -m tests.runs.agreement DATA/smd DATA/skab
 
 A folder's gzip CSV files share their columns, and each file is one key. `timestamp` and `label` are not features.
-Its rows are a minute apart. The Python calls have no `adapt_after`, so their match is a pipeline that never adapts.
+Rows are given times a minute apart. The Python calls have no `adapt_after`, so their match is a pipeline that never
+adapts.
 """
 
 import argparse
