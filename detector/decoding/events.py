@@ -115,7 +115,9 @@ class Events:
                 return concatenated(columns)
             return None if columns[0] is None else np.concatenate(columns)
 
-        columns = map(joined, zip(*(part._columns() for part in parts), strict=True))
+        # A part with no events may lack columns that the others have.
+        filled = list(filter(None, parts)) or parts[:1]
+        columns = map(joined, zip(*(part._columns() for part in filled), strict=True))
         events = Events(
             joined([part.positions for part in parts]), EventIds.join([part.ids for part in parts]), *columns
         )

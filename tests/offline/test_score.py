@@ -74,6 +74,18 @@ def test_the_order_of_several_pipelines_does_not_depend_on_batches(detector, wri
     assert detector("score", config, events) == whole
 
 
+@pytest.mark.parametrize(("after_the_gap", "silences"), [(1, 0), (2, 3), (30, 3)])
+def test_a_gap_costs_no_record(detector, write, tmp_path, after_the_gap, silences):
+    pipeline = HOSTS | {"key": "host", "timestamp": "time", "include": ["cpu"], "alert": {"silent_for": "2m"}}
+    events = EVENTS[:-after_the_gap] + [each | {"time": each["time"] + 9000} for each in EVENTS[-after_the_gap:]]
+    config, path = write("c.yaml", [pipeline]), write("e.jsonl", events)
+    result = detector("score", config, path, "--incidents", "incidents")
+    assert [record["fields"]["cpu"] for record in result.records] == [event["cpu"] for event in events]
+    incidents = map(json.loads, (tmp_path / "incidents").read_text().splitlines())
+    assert len({each["key"] for each in incidents if each["cause"] == "silence"}) == silences
+    assert detector("backtest", config, path).status == 0
+
+
 def test_emit_anomalies_is_honoured(detector, write):
     pipeline = HOSTS | {"features": {"cpu": {"max": 60}}, "threshold": {"value": 2}}
     result = detector("score", write("c.yaml", [pipeline], output={"emit": "anomalies"}), write("e.jsonl", EVENTS))
