@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from connectors.messages import NO_TIMESTAMP
 from detector.decoding.events import Key
 from detector.scoring.batch import IncidentChange, ScoredBatch
+from detector.streams.clock import milliseconds
 
 FIRST, LAST = -(2**63), 2**63 - 1
 
@@ -24,12 +25,17 @@ class IncidentLog:
         self._opened: list[tuple[Key, Moment, bool]] = []
         self._closed: list[Moment] = []
         self._open: dict[Key, int] = {}
+        self._latest: dict[str, int] = {}
+        """By an incident's id, the time of its latest record. An expiry has no time of its own."""
 
     @property
     def keys(self) -> list[Key]:
         return [key for key, _, _ in self._opened]
 
     def add(self, batch: ScoredBatch) -> None:
+        if ttl := milliseconds(batch.pipeline.streams.idle_ttl):
+            times = batch.events.timestamps[batch.results.table["in_incident"]].tolist()
+            self._latest.update(zip((each.id for each in batch.incidents), times, strict=True))
         for change in batch.changes:
             if change.resolution is None:
                 is_silence = change.incident.cause == "silence"
@@ -39,10 +45,12 @@ class IncidentLog:
                 )
                 self._closed.append((LAST, LAST))
             elif (number := self._open.pop(change.key, None)) is not None:
-                # An expiry has no time of its own.
-                began = max(self._opened[number][1][0], int(batch.events.timestamps[:1].max(initial=FIRST)))
-                is_timeless = change.event is None and change.timestamp == NO_TIMESTAMP
-                self._closed[number] = (began, LAST) if is_timeless else _moment(change, LAST)
+                _, (began, _), is_silence = self._opened[number]
+                latest = self._latest.pop(change.incident.id, began)
+                if change.event or change.timestamp != NO_TIMESTAMP:
+                    self._closed[number] = _moment(change, LAST)
+                else:
+                    self._closed[number] = (began + ttl, FIRST) if is_silence else (max(began, latest), LAST)
 
     def table(self, streams: Mapping[Key, int]) -> NDArray[np.void]:
         """Of dtype INCIDENT, by stream and then by time."""
