@@ -12,7 +12,7 @@ from connectors.interface import Broker
 from detector.cluster.outbox import Outbox
 from detector.cluster.topics import Topics
 from detector.decoding.columns import longest_of
-from detector.records.dead_letters import unwritable
+from detector.records.dead_letters import own_letters
 from detector.records.write import Write
 from detector.settings.limits import MAX_KEY_BYTES
 
@@ -78,7 +78,7 @@ class Destinations:
             error = f"the record is over the limit of {limit:,} bytes in topic {topic}"
             logger.warning("%d records become dead letters: %s.", len(refused), error)
             outbox.counts.dead_letters["unwritable"] += len(refused)
-            yield unwritable(self._dead_letters, refused, error, self.limits[self._dead_letters])
+            yield own_letters(self._dead_letters, refused, "unwritable", error, self.limits[self._dead_letters])
 
 
 def _without_details(incident: bytes) -> bytes:

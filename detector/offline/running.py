@@ -43,7 +43,8 @@ def batch_sized_collections() -> Iterator[None]:
 
 def _write_dead_letters(file: BinaryIO, rejected: list[Rejected]) -> None:
     letters, shown = [], None
-    for line, (origin, offset, item), pipeline, reason, error, text in rejected:
+    for line, event, pipeline, reason, error, text in rejected:
+        origin, offset, item = event or (FROM_FILE, None, NO_INDEX)
         letter: dict[str, Any] = {"line": line or None}
         if origin != FROM_FILE:
             letter["topic"], letter["partition"] = place_of(origin)

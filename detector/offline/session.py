@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from detector.decoding.events import Events
 from detector.errors import DetectorError
 from detector.offline.reading.feed import Feed, Stretch
+from detector.offline.reading.tally import Rejected
+from detector.records.dead_letters import window_text
 from detector.scoring import Scorer
 from detector.scoring.batch import ScoredBatch
 from detector.scoring.results import SKIPPED, WARMING
@@ -63,9 +65,7 @@ class Session:
                 if (size := size + len(part.events)) >= MOST_AT_ONCE:
                     break
         except StepFailed as error:
-            is_window = error.event.windows is not None
-            place = self.feed.source.name if is_window else self.feed.place(int(error.event.positions[0]))
-            raise DetectorError(f"{place}: {error}") from error
+            raise DetectorError(f"{self.feed.place(int(error.event.positions[0]))}: {error}") from error
         if not parts:
             return None
         batch, tally = parts[0] if len(parts) == 1 else ScoredBatch.join(parts), self.tally
@@ -74,6 +74,8 @@ class Session:
         tally.skipped += batch.skipped + (0 if batch.pipeline.window else skipped)
         tally.skipped_windows += skipped if batch.pipeline.window else 0
         tally.in_windows, tally.late = tally.in_windows + batch.absorbed, tally.late + batch.late
-        for _, reason, cause in batch.refused:
+        for window, reason, cause in batch.refused:
             tally.refuse_window(batch.pipeline.name, reason, cause)
+            if self.feed.on_rejected:
+                self.feed.on_rejected([Rejected(0, None, batch.pipeline.name, reason, cause, window_text(window))])
         return batch

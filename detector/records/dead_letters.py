@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Final
 
+import msgspec
+
 from connectors.messages import Headers, Messages
-from detector.decoding.events import Rejection
+from detector.decoding.events import Events, Rejection
 from detector.decoding.identity import NO_INDEX, PARTITION_BITS
+from detector.decoding.keys import key_text
 from detector.engine.fields import IntVector
 from detector.records.write import Write, headers_size
 
@@ -60,9 +63,20 @@ def dead_letters(
     return Write(topic, keys, values, headers=headers)
 
 
-def unwritable(topic: str, records: Sequence[tuple[bytes | None, bytes]], error: str, limit: int) -> Write:
-    """Letters that hold the worker's own records, which their topic would not take."""
-    added: Headers = [("detector.reason", b"unwritable"), ("detector.error", _shortened(error))]
+def window_text(window: Events) -> bytes:
+    """What a window's letter holds, since it has no message."""
+    assert window.windows is not None
+    described = dict(zip(("start", "end", "events"), window.windows[0].tolist(), strict=True))
+    key, values = key_text(window.keys[0]), window.values[0].tolist()
+    return msgspec.json.encode({"key": key, "window": described, "values": values})
+
+
+def own_letters(
+    topic: str, records: Sequence[tuple[bytes | None, bytes]], reason: str, error: str, limit: int, pipeline: str = ""
+) -> Write:
+    """Letters with no place in the input: a refused window, or records that their topic would not take."""
+    added = [("detector.reason", reason.encode()), ("detector.error", _shortened(error))]
+    added += [("detector.pipeline", pipeline.encode())] if pipeline else []
     letters = []
     for key, value in records:
         if len(key or b"") + len(value) + headers_size(added) <= limit:

@@ -169,8 +169,9 @@ class StreamKernel(Component):
         """Fill `results`, and return how many entries of `why` they use.
 
         `why` is empty if it is not wanted. `intervals` and `bands` may have no rows for an event.
+        Every event before the first FAILED one is reached. A stream goes no further than its own.
         """
-        explained, outcome, last_row = 0, SCORED, 0
+        explained, failed_at, last_row = 0, len(rows), 0
         self.are_windows = are_windows
         self.arrange(rows, order)
         for turn, i in enumerate(order):
@@ -178,7 +179,7 @@ class StreamKernel(Component):
             result["score"] = result["threshold"] = math.nan
             result["seen"], result["detail"], result["incident_change"] = -1, NO_REASONS, NO_CHANGE
             result["anomaly"] = result["in_incident"] = result["out_of_order"] = result["limit_broken"] = False
-            if outcome == FAILED:
+            if i > failed_at:
                 result["outcome"] = UNREACHED
                 continue
             later = order[min(turn + 2 * LOOK_AHEAD, len(rows) - 1)]
@@ -193,7 +194,9 @@ class StreamKernel(Component):
             self.is_cold, last_row = rows[i] != last_row, rows[i]
             self.event_time = math.nan if timestamps[i] == NO_TIMESTAMP else float(timestamps[i])
             stream = moved_to(self, rows[i])
-            outcome = result["outcome"] = stream.take(raw[i], intervals[i], templates, result, bands[i])
+            result["outcome"] = stream.take(raw[i], intervals[i], templates, result, bands[i])
+            if result["outcome"] == FAILED:
+                failed_at = i
             if len(why) and (result["anomaly"] or result["incident_change"] == OPENED):
                 if not result["anomaly"]:
                     self.explainer.explain_shift(stream)
@@ -205,8 +208,8 @@ class StreamKernel(Component):
     def arrange(self, rows: IntVector, order: IntVector) -> None:
         """Bring each stream's events together, in their own order, so that its row is loaded once.
 
-        Streams are independent, so no result changes. But a plain-Python step can fail, and the first failure
-        must be the first in the batch.
+        Streams are independent, so no result changes. But a plain-Python step keeps only its latest error, so
+        it takes the events in the batch's order.
         """
         if not self.regroups or len(rows) < BUCKETS // 16:
             for i in range(len(rows)):

@@ -72,6 +72,9 @@ class Results:
     def __len__(self) -> int:
         return len(self.table)
 
+    def select(self, which: IntVector) -> "Results":
+        return Results(self.table[which], self.why, None if self.bands is None else self.bands[which])
+
     def reasons(self, anomalies: IntVector, names: Sequence[str]) -> list[list[Reason]]:
         """The `why` of each of these events, the largest share first."""
         why = self.why[self.table["detail"][anomalies]]

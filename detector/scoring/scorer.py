@@ -16,6 +16,7 @@ from detector.engine.execution import Instance, plain
 from detector.engine.fields import Cube, IntVector, Matrix
 from detector.engine.layout import Layout, new_context
 from detector.engine.mistakes import one_line
+from detector.errors import DetectorError
 from detector.scoring.alerting.threshold import Threshold
 from detector.scoring.expectation import BAND_COLUMNS
 from detector.scoring.explanation import REASON_COLUMNS
@@ -91,8 +92,10 @@ class Scorer:
         failure = self.failure(results, index)
         if results.table["outcome"][index] != FAILED:
             return "step_rejected", str(failure)
-        if isinstance(failure, MemoryError | OSError) or not isinstance(failure, Exception):
+        if not isinstance(failure, Exception):
             raise failure
+        if isinstance(failure, MemoryError | OSError):
+            raise DetectorError(f'a step of pipeline "{self.name}" lacks a resource: {one_line(failure)}') from failure
         return "step_failed", one_line(failure)
 
     def failure(self, results: Results, index: int) -> BaseException:

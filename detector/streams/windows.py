@@ -1,6 +1,5 @@
 """From a run of raw events to the closed windows, each of which is one event to the steps."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,7 +8,7 @@ from detector.decoding.columns import pick
 from detector.decoding.events import Events
 from detector.scoring import Scorer
 from detector.scoring.batch import ScoredBatch
-from detector.scoring.results import FAILED, REJECTED, UNREACHED
+from detector.scoring.results import FAILED, REJECTED, UNREACHED, Results
 from detector.streams.entries import Ints
 from detector.windows.aggregate import LOW, VALUE
 from detector.windows.kernel import CLOSED_BY, EVENTS, LAST_EVENT, NUMBER, ROW
@@ -56,16 +55,24 @@ def closed_windows(
 
 def score_windows(scorer: Scorer, addresses: Ints, windows: Events, explain: bool) -> ScoredBatch:
     """A window has no message to be tried again, so one on which a step breaks is refused like any other."""
-    parts, refused = [], []
-    while True:
-        results = scorer.process(addresses, windows, explain)
-        reached = len(results) - int(np.count_nonzero(results.outcomes == UNREACHED))
-        for i in np.flatnonzero((results.outcomes == REJECTED) | (results.outcomes == FAILED)).tolist():
-            refused.append((windows.select(slice(i, i + 1)), *scorer.rejection(results, i)))
-        done = replace(results, table=results.table[:reached])
-        parts.append(ScoredBatch(scorer.settings, windows.select(slice(reached)), done))
-        if reached == len(results):
-            batch = ScoredBatch.join(parts)
-            batch.refused = refused
-            return batch
-        addresses, windows = addresses[reached:], windows.select(slice(reached, None))
+    results, errors = _process_all(scorer, addresses, windows, explain)
+    refused = [(windows.select(slice(i, i + 1)), *errors[i]) for i in sorted(errors)]
+    return ScoredBatch(scorer.settings, windows, results, refused=refused)
+
+
+def _process_all(
+    scorer: Scorer, addresses: Ints, windows: Events, explain: bool
+) -> tuple[Results, dict[int, tuple[str, str]]]:
+    """Goes on past failures. Also gives the reason and error of each window that was refused."""
+    results = scorer.process(addresses, windows, explain)
+    refused = np.flatnonzero((results.outcomes == REJECTED) | (results.outcomes == FAILED))
+    errors = {i: scorer.rejection(results, i) for i in refused.tolist()}
+    if not len(rest := np.flatnonzero(results.outcomes == UNREACHED)):
+        return results, errors
+    parts, places = [results], np.arange(len(results))
+    places[rest] = len(results) + np.arange(len(rest))
+    for half in np.array_split(rest, 2):  # Otherwise a step that always fails would take quadratic time.
+        part, more = _process_all(scorer, addresses[half], windows.select(half), explain)
+        parts.append(part)
+        errors |= {int(half[i]): error for i, error in more.items()}
+    return Results.join(parts).select(places), errors

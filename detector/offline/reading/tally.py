@@ -27,7 +27,8 @@ FIRST_QUOTED = re.compile(r'"[^"]*"')
 
 class Rejected(NamedTuple):
     line: int
-    event: EventId
+    event: EventId | None
+    """None for a window."""
     pipeline: str | None
     reason: str
     error: str
@@ -141,6 +142,8 @@ class Tally:
             raise DetectorError(f"{name} holds no events" + ("" if self._source.line else " stamped in that range"))
         if any(self.records.values()):
             return
+        if self._refused:
+            raise DetectorError(f"nothing was scored: every window of {name} was rejected or skipped")
         if self.in_windows:
             raise DetectorError(
                 f"nothing was scored: {name} holds no whole window. A stream's first is partial, and so is the last."

@@ -9,7 +9,7 @@ from connectors.messages import Messages
 from detector.cluster.outbox import Outbox
 from detector.decoding.columns import pick
 from detector.decoding.events import Events, Rejection
-from detector.decoding.identity import EventIds, place_of
+from detector.decoding.identity import EventIds
 from detector.decoding.keys import key_text
 from detector.engine.execution import stateless_kernel
 from detector.errors import DetectorError
@@ -77,9 +77,7 @@ class Score(StreamRunner):
             outbox.writes.append(Write(output.topic, keys, records))
         outbox.add_incidents(output.incident_topic, batch.changes)
         for window, reason, error in batch.refused:
-            self._outlet.reject(
-                self.pipeline, [Rejection(0, reason, error)], _as_message(window), window.ids.origins, outbox
-            )
+            self._outlet.reject_window(self.pipeline, window, reason, error, outbox)
         outcomes = np.bincount(batch.results.outcomes, minlength=REJECTED).tolist()
         totals = outcomes[SCORED], outcomes[WARMING], outcomes[SKIPPED] + batch.skipped, batch.absorbed, batch.late
         for name, total in zip(("scored", "warming", "skipped", "windowed", "late"), totals, strict=True):
@@ -110,16 +108,6 @@ class Score(StreamRunner):
             f"with its key and what `include` copies, the record could pass the output topic's limit of {limit:,} bytes"
         )
         return events.without(sizes > max(room, limit // 2), ("too_large", error))
-
-
-def _as_message(window: Events) -> Messages:
-    """A window has no message of its own to be its dead letter."""
-    assert window.windows is not None
-    described = dict(zip(("start", "end", "events"), window.windows[0].tolist(), strict=True))
-    value = msgspec.json.encode({"window": described, "values": window.values[0].tolist()})
-    return Messages(
-        place_of(int(window.ids.origins[0]))[0], None, window.ids.offsets, window.timestamps, window.keys, [value]
-    )
 
 
 def compile_kernels(scorer: Scorer) -> None:

@@ -8,7 +8,7 @@ from connectors.messages import Messages
 from detector.cluster.outbox import Outbox
 from detector.decoding.events import Events, Rejection, in_order
 from detector.engine.fields import IntVector
-from detector.records.dead_letters import dead_letters
+from detector.records.dead_letters import dead_letters, own_letters, window_text
 from detector.settings.service import Output
 from detector.streams.lookahead import News
 from detector.streams.planner import Budget
@@ -48,3 +48,9 @@ class Outlet:
         outbox.writes.append(dead_letters(topic, pipeline, in_order(rejected), messages, origins, self.limits[topic]))
         outbox.counts.events[pipeline, "rejected"] += len(rejected)
         outbox.counts.dead_letters.update(each.reason for each in rejected)
+
+    def reject_window(self, pipeline: str, window: Events, reason: str, error: str, outbox: Outbox) -> None:
+        topic, letter = self.output.dead_letter_topic, (window.keys[0], window_text(window))
+        outbox.writes.append(own_letters(topic, [letter], reason, error, self.limits[topic], pipeline))
+        outbox.counts.events[pipeline, "rejected"] += 1
+        outbox.counts.dead_letters[reason] += 1

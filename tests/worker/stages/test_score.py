@@ -166,6 +166,18 @@ def test_a_broken_step_does_not_drain_the_topic_even_across_restarts():
         assert error.value.exit_status == 1 and len(site.dead_letters()) == 2
 
 
+def test_a_window_s_dead_letter_does_not_depend_on_batches():
+    windowed = {"features": {"x": {"aggregate": "max"}}, "window": "10s", "alert": {"silent_for": "30s"}}
+    rng, letters = random.Random(2), []
+    pairs = [(b"k%d" % rng.randrange(40), b'{"x": %d}' % rng.choice([1, 666])) for _ in range(400)]
+    for every in 400, 7:
+        site = Site(configure(BRITTLE | windowed))
+        site.feed_and_run(pairs, every)
+        letters.append(sorted(site.dead_letters(), key=lambda each: each["key"]))
+    assert letters[0] == letters[1] and len(letters[0]) > 50
+    assert letters[0][0].keys() == {"reason", "error", "pipeline", "key", "value"}
+
+
 def test_a_resource_error_commits_nothing():
     site = Site(configure(BRITTLE))
     site.feed(xs(1, 668))
