@@ -109,10 +109,11 @@ class Feed:
     def _advance(self, outbox: Outbox) -> None:
         raise NotImplementedError
 
-    def _note_waiting(self, taken: int, has_room: bool, is_held_back: bool = False) -> None:
+    def _note_waiting(self, taken: int, has_room: bool, has_more: bool, is_held_back: bool = False) -> None:
+        """`has_more`: it holds events that it left out, and will offer now that one waits for them."""
         is_stalled = not taken and (is_held_back or any(stage.nursery.is_stalled for stage in self._scores))
         self._stalled_at = self._outlet.watch.news if is_stalled else None
-        is_waiting = not (taken or is_stalled) and any(
+        is_waiting = not (taken or is_stalled or has_more) and any(
             stage.is_waiting and not stage.is_behind for stage in self._scores
         )
         self._needs_more, self._is_stuck = is_waiting and has_room, is_waiting and not has_room

@@ -162,6 +162,7 @@ class InputFeed(Feed):
         outbox.counts.events["", "unmatched"] += decoded.unmatched
         outbox.counts.timestamps.append(messages.timestamps)
         self._held = held.part(count) if count < len(held) else None
-        self._note_waiting(count, is_all and not self.is_full, is_held_back=allowed == 0 < len(held))
+        has_room, has_more = is_all and not self.is_full, not (is_all or is_waiting)
+        self._note_waiting(count, has_room, has_more, is_held_back=allowed == 0 < len(held))
         self.has_ended = is_over and not self._held
         budget.messages -= count

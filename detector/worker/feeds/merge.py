@@ -162,7 +162,7 @@ class MergeFeed(Feed):
                 self._outlet.reject(stage.pipeline, *some, outbox)
             pool.remove(due[:count])
             self._quiet.took(count)
-            self._note_waiting(count, is_all and len(due) < MOST_DUE)
+            self._note_waiting(count, len(due) < MOST_DUE, has_more=not is_all)
             self._took_events |= count > 0
             self.has_ended = is_over and count == len(due)
             budget.merged -= count
