@@ -17,6 +17,7 @@ from detector.streams.entries import Ints
 SHORTEST_WAIT: Final = 20_000
 """For a stream that is overdue, unless the pipeline's own times are shorter. Agents often flush every 10 s."""
 GAPS_PER_TTL: Final = 8
+AGES: Final = [votes.AGE, votes.ACTIVE]
 
 
 def milliseconds(seconds: float | None) -> int:
@@ -59,7 +60,15 @@ class Clock:
         self._state = np.zeros(votes.STATE_SIZE, np.int64) if saved is None else saved[: votes.STATE_SIZE].copy()
         if saved is None:
             self._state[: votes.N_TIMES] = NO_TIMESTAMP
-        self._seat((self._state[:0] if saved is None else saved[votes.STATE_SIZE :]).reshape(-1, votes.VOTER_SIZE))
+        rows = (self._state[:0] if saved is None else saved[votes.STATE_SIZE :]).reshape(-1, votes.VOTER_SIZE)
+        count = int(np.argmax(np.append(rows[:, votes.KEY], 0) == 0))
+        self._seat(rows[:count])
+        self._unticked = Clock(rules, rows[count + 1 :].ravel()) if count < len(rows) and self._ages_streams else None
+        """A twin from the first tick on, which hears no ticks. Their timing varies, so streams age by the twin."""
+
+    @property
+    def _ages_streams(self) -> bool:
+        return self.rules[2] > 1
 
     @property
     def now(self) -> int:
@@ -79,7 +88,7 @@ class Clock:
     @property
     def lived(self) -> int:
         """The time without its gaps, by which idle streams age."""
-        return int(self._state[votes.LIVED])
+        return int((self._unticked or self)._state[votes.LIVED])
 
     @property
     def started(self) -> int:
@@ -93,18 +102,30 @@ class Clock:
     @property
     def nbytes(self) -> int:
         """About what `saved` takes."""
-        return self._voters.nbytes // 4
+        return self._voters.nbytes // 4 + (self._unticked.nbytes if self._unticked else 0)
 
     def saved(self) -> Ints:
-        return np.concatenate([self._state, self._members().ravel()])
+        """The state and the voters. After an empty voter, the same of its twin."""
+        twin = [np.zeros(votes.VOTER_SIZE, np.int64), self._unticked.saved()] if self._unticked else []
+        return np.concatenate([self._state, self._members().ravel(), *twin])
 
     def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.rules, twin._state, twin._voters = self.rules, self._state.copy(), self._voters.copy()
-        return twin
+        new = object.__new__(type(self))
+        new.rules, new._state, new._voters = self.rules, self._state.copy(), self._voters.copy()
+        new._unticked = self._unticked and self._unticked.copy()
+        return new
 
     def tell(self, key_hashes: Ints, times: Ints) -> IntMatrix:
         """Hear events, and the other news that `votes` names. Gives the reading at each."""
+        if self._ages_streams and not self._unticked and votes.TICK in key_hashes:
+            self._unticked = self.copy()
+        readings = self._hear(key_hashes, times)
+        if self._unticked:
+            unticked = self._unticked._hear(key_hashes, np.where(key_hashes == votes.TICK, NO_TIMESTAMP, times))
+            readings[:, AGES] = unticked[:, AGES]
+        return readings
+
+    def _hear(self, key_hashes: Ints, times: Ints) -> IntMatrix:
         readings, pending = np.empty((len(times), votes.READING_SIZE), np.int64), np.empty(len(times), np.int64)
         news, done, waiting = (plain(key_hashes, np.int64), plain(times, np.int64), readings), 0, 0
         while True:

@@ -23,7 +23,7 @@ from detector.streams.entries import (
 from detector.streams.silence import SilenceScan
 from detector.streams.streams import SILENT, Streams
 from detector.streams.table import ABSENT
-from detector.streams.votes import AGE, AGE_STEPS, NOW, SKEWED, UNTICKED, VERDICT, Rules
+from detector.streams.votes import ACTIVE, AGE, NOW, SKEWED, VERDICT
 
 NEVER: Final = 1 << 60
 
@@ -187,8 +187,8 @@ class Timekeeper:
     def hear(self, events: Events, rows: Ints) -> None:
         """Journal and apply that these events reached their streams."""
         streams, readings = self._streams, events.readings
-        if readings is not None and streams.clock and (streams.ttl or streams.silent_for) and len(rows):
-            active = _activity(events, streams.clock.rules) if streams.ttl else no_ints()
+        if readings is not None and (streams.ttl or streams.silent_for) and len(rows):
+            active = readings[:, ACTIVE].copy() if streams.ttl else no_ints()
             times = (_hearing(events, slice(None)), events.timestamps) if streams.silent_for else (no_ints(), no_ints())
             streams.journal.entries.append(
                 entry := Heard(streams.name, events.log_offsets, self._table.ids[rows], active, *times)
@@ -219,14 +219,6 @@ class Timekeeper:
             [None if each.resolution else each.incident for each in changes],
         )
         self._streams.journal.entries.append(IncidentChanges(self._streams.name, offsets, keys, incidents))
-
-
-def _activity(events: Events, rules: Rules) -> Ints:
-    """From when each event's stream counts as idle. Rounded up, with the clock's lag, so that none expires early."""
-    assert events.readings is not None
-    median, age = events.readings[:, UNTICKED], events.readings[:, AGE]
-    lag = events.timestamps.clip(median, median + rules[0]) - median
-    return np.where(age == NO_TIMESTAMP, age, age + lag + rules[2] // AGE_STEPS)
 
 
 def _heard_at(events: Events, i: int) -> int:

@@ -45,8 +45,8 @@ VOTER_SIZE: Final = 7
 # A stream is AHEAD once it has been far twice while others went on at the clock's time.
 BEHIND, IN_STEP, AHEAD = -1, 0, 1
 
-# The columns of an event's reading, and its verdicts. UNTICKED is the clock by the events alone.
-NOW, AGE, VERDICT, UNTICKED = range(4)
+# The columns of an event's reading, and its verdicts. ACTIVE is the age from which its stream counts as idle.
+NOW, AGE, VERDICT, ACTIVE = range(4)
 READING_SIZE: Final = 4
 BELIEVED, SKEWED, UNDECIDED = range(3)
 
@@ -62,6 +62,14 @@ def age_of(state: IntVector, rules: Rules) -> int:
     """In steps, so that expiry cuts a run of events only so often."""
     step = max(rules[2] // AGE_STEPS, 1)
     return int(state[LIVED] if state[LIVED] == NO_TIMESTAMP else state[LIVED] - state[LIVED] % step)
+
+
+def activity_of(state: IntVector, time: int, rules: Rules) -> int:
+    """The most that the age can be when the clock reaches this time, so that no stream expires early."""
+    if state[LIVED] == NO_TIMESTAMP:
+        return NO_TIMESTAMP
+    lag = min(max(time, state[MEDIAN]) - state[MEDIAN], max(rules[0], state[FLOW] + rules[2]))
+    return int(age_of(state, rules) + lag + rules[2] // AGE_STEPS)
 
 
 def is_far(state: IntVector, time: int, tolerance: int) -> bool:
@@ -307,7 +315,7 @@ class Election(Component):
                 for each in pending[:waiting]:
                     highest = max(highest, times[each])
             readings[i, NOW], readings[i, AGE], readings[i, VERDICT] = now, age_of(state, rules), BELIEVED
-            readings[i, UNTICKED] = state[MEDIAN]
+            readings[i, ACTIVE] = activity_of(state, time, rules)
             if is_event and (now == NO_TIMESTAMP or time > now + tolerance):
                 readings[i, VERDICT] = SKEWED if standing == AHEAD else UNDECIDED
                 if standing != AHEAD:

@@ -2,8 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 
+from detector.streams.clock import AGES, Clock
+from detector.streams.votes import TICK
 from tests.streams.timed import fleet, run
 
 COUNT = {"window": "1m", "features": {"n": {"aggregate": "count"}}}
@@ -106,3 +109,13 @@ def test_batch_cuts_change_nothing(seed):
         assert cut[2:4] == whole[2:4]
         for ours, theirs in zip(cut[:2], whole[:2], strict=True):
             assert sorted(ours, key=lambda each: each["key"]) == sorted(theirs, key=lambda each: each["key"])
+
+
+def test_ticks_change_no_age_also_through_a_restore():
+    rng, rules = np.random.default_rng(0), (60_000, 20_000, 37_500)
+    times = 1000 * np.where(rng.random(1000) < 0.02, 400, rng.integers(8, size=1000)).cumsum()
+    keys, ticked, ages = rng.integers(40, size=1000), Clock(rules), []
+    for i in range(0, 1000, 2):
+        readings = ticked.tell(np.append(TICK, keys[i : i + 2]), np.append(times[i], times[i : i + 2]))
+        ticked, ages = Clock(rules, ticked.saved()), [*ages, *readings[1:, AGES].tolist()]
+    assert ages == Clock(rules).tell(keys, times)[:, AGES].tolist()

@@ -68,6 +68,17 @@ def test_ticks_do_not_change_which_windows_come_before_a_silence_or_an_expiry(gr
     assert sorted(ticked.incidents, key=by_key) == sorted(plain.incidents, key=by_key)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ticks_within_gaps_do_not_change_when_streams_expire(seed):
+    rng = np.random.default_rng(seed)
+    steps = np.where(rng.random(1000) < 0.02, rng.choice([200, 400, 2000], 1000), rng.integers(8, size=1000))
+    moments = [(f"k{key}", second) for key, second in zip(rng.integers(40, size=1000), steps.cumsum(), strict=True)]
+    settings = {"alert": {"silent_for": "2m"}, "streams": {"idle_ttl": "5m"}}
+    plain, ticked = run(moments, **settings), run(moments, size=1, ticks=True, **settings)
+    assert sum(each.get("reason") == "expired" for each in plain.incidents) > 20
+    assert ticked.records == plain.records
+
+
 def test_empty_windows_open_nothing_more_during_a_silence():
     moments = fleet(["a", "b"], 0, 600) + fleet(["b"], 600, 3000) + fleet(["a", "b"], 3000, 6000)
     outcome = run(moments, window="1m", features={"n": {"aggregate": "count", "min": 1}}, **SILENT)
@@ -84,3 +95,13 @@ def test_a_muted_or_expired_stream_raises_none():
     moments = [*fleet(3, 0, 3000, 60), ("a", 3000), *fleet(3, 3000, 6000, 60)]
     assert run(moments, alert={"silent_for": "10m", "mute": "a"}).incidents == []
     assert run(moments, streams={"idle_ttl": "5m"}, **SILENT).incidents == []
+
+
+@pytest.mark.parametrize("others", [5, 40])
+def test_a_stream_heard_just_after_an_outage_has_its_whole_time_to_live(others):
+    def has_expired(seconds):
+        moments = [*fleet(others, 0, 300), ("idle", 9000), *fleet(others, 9000, 9000 + seconds)]
+        outcome = run(moments, alert={"silent_for": "2m"}, streams={"idle_ttl": "20m"})
+        return any(each.get("reason") == "expired" for each in outcome.incidents)
+
+    assert not has_expired(1200) and has_expired(1400)
