@@ -37,6 +37,7 @@ class Seed(Struct, array_like=True, gc=False):
     heard: int = UNBORN
     latest: int = NO_TIMESTAMP
     labels: bytes | None = None
+    window_labels: dict[int, bytes] = {}
 
 
 class Bundle(Struct, array_like=True):
@@ -50,14 +51,16 @@ def whole_seeds(saved: Snapshots) -> Iterator[Seed]:
     """For streams that go straight on elsewhere."""
     columns = saved.incidents or [], saved.heard.tolist(), saved.latest.tolist(), saved.labels
     for seed, incident, heard, latest, labels in zip(bare_seeds(saved), *columns, strict=True):
-        yield Seed(seed.key, seed.row, seed.learned_until, ALWAYS, incident, heard, latest, labels)
+        yield replace(seed, windows_until=ALWAYS, incident=incident, heard=heard, latest=latest, labels=labels)
 
 
 def bare_seeds(saved: Snapshots) -> Iterator[Seed]:
     """Only what the streams have learned."""
     size = len(saved.states) // max(len(saved.keys), 1)
     until = saved.learned_until.tolist() or [NO_TIMESTAMP] * len(saved.keys)
-    return (Seed(key, saved.states[i * size : (i + 1) * size], until[i]) for i, key in enumerate(saved.keys))
+    labels = saved.window_labels or [{}] * len(saved.keys)
+    for i, key in enumerate(saved.keys):
+        yield Seed(key, saved.states[i * size : (i + 1) * size], until[i], window_labels=labels[i])
 
 
 def snapshots_of(streams: Streams, rows: Ints) -> Iterator[Snapshots]:
@@ -116,4 +119,5 @@ def as_snapshots(seeds: Sequence[Seed], streams: Streams) -> Snapshots:
         latest,
         [seed.labels for seed in seeds],
         until,
+        [seed.window_labels for seed in seeds],
     )

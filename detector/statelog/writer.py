@@ -12,7 +12,7 @@ from detector.statelog.codec import encode, encode_entries
 from detector.statelog.commit import BlockStart, Checkpoint, Commit, Era, LogIdentity, PipelineSummary
 from detector.statelog.framing import Head, frame
 from detector.statelog.pipelines import as_logged, summary_of
-from detector.streams.entries import ClockInput, ClockSaved, Heard, Learned, OpenIncidents
+from detector.streams.entries import ClockInput, Heard, Learned, OpenIncidents
 from detector.streams.state import PartitionState
 from detector.streams.streams import Streams
 
@@ -115,7 +115,7 @@ class LogWriter:
         self._checkpoint = BlockStart(self.head.sequence + 1, self.log_end, self.head.commit.written)
         self._checkpoints[self._checkpoint.sequence] = self._checkpoint
         self.state.journal.checkpoint = self._checkpoint.sequence
-        clocks = (streams.clock.nbytes for streams in self.state.pipelines.values() if streams.clock)
+        clocks = (each.tail.nbytes + (each.clock.nbytes if each.clock else 0) for each in self.state.pipelines.values())
         self._unpacked = 0
         self._spacing = CHECKPOINT_PART * (len(encode(self._opening)) + sum(clocks))
 
@@ -168,8 +168,8 @@ class LogWriter:
         )
 
     def _write(self, commit: Commit) -> list[bytes]:
-        for name, streams in self.state.pipelines.items() if self._opening else ():
-            self.state.journal.entries += [ClockSaved(name, streams.clock.saved())] if streams.clock else []
+        for streams in self.state.pipelines.values() if self._opening else ():
+            streams.save_time()
         body = encode_entries([*self._opening, *self.state.journal.entries])
         # The last commit may be another release's, with fields that this one does not know.
         stands_alone = bool(self._opening) or not self._has_written
@@ -181,5 +181,5 @@ class LogWriter:
 
 
 def _size(entry: Learned | Heard | ClockInput) -> int:
-    columns = astuple(entry)
-    return sum(each.nbytes if isinstance(each, np.ndarray) else len(each or "") for each in columns)
+    columns = (each for each in astuple(entry) if isinstance(each, np.ndarray | bytes | str))
+    return sum(each.nbytes if isinstance(each, np.ndarray) else len(each) for each in columns)

@@ -71,6 +71,7 @@ class Snapshots(Struct, array_like=True, tag=3):
     latest: Ints = field(default_factory=no_ints)
     labels: list[bytes | None] = field(default_factory=list)
     learned_until: Ints = field(default_factory=no_ints)
+    window_labels: list[dict[int, bytes]] = field(default_factory=list)
 
 
 class Evictions(Struct, array_like=True, tag=4):
@@ -98,6 +99,8 @@ class ClockInput(Struct, array_like=True, tag=6):
     offsets: Ints
     timestamps: Ints
     key_hashes: Ints
+    is_routed: bool = False
+    """The events went on to a repartition topic, so they join the input partition's `Tail` instead."""
 
 
 class IncidentChanges(Struct, array_like=True, tag=7):

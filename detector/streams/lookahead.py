@@ -99,5 +99,5 @@ def _tell(clock: Clock, hashes: Ints, times: Ints, ending: News | None) -> IntMa
 
 
 def news_entry(streams: Streams, news: News, offset: int) -> ClockInput:
-    columns: list[Ints] = [np.array([each]) for each in (offset, news[1], news[0])]
-    return ClockInput(streams.name, *columns)
+    kind, time = news
+    return ClockInput(streams.name, np.array([offset]), np.array([time]), np.array([kind]))

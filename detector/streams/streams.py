@@ -32,6 +32,8 @@ from detector.streams.entries import (
 from detector.streams.incidents import Incidents
 from detector.streams.row import row_of
 from detector.streams.table import ABSENT, StreamTable
+from detector.streams.tail import Tail
+from detector.streams.window_labels import WindowLabels
 from detector.streams.windows import closed_windows, score_windows
 
 # In the table's `heard` column, in place of a time. Neither ever falls due.
@@ -46,7 +48,8 @@ class Streams:
         self.name, self.journal = scorer.name, journal or Journal()
         self.incidents = Incidents()
         self.labels: dict[Key, bytes] = {}
-        """What `alert.labels` read from each stream's last event."""
+        """What `alert.labels` read from each stream's last event, for its silence."""
+        self.window_labels = WindowLabels()
         self.clock: Clock | None = None
         self.failures = 0
         """Events in a row on which a step broke."""
@@ -87,6 +90,8 @@ class Streams:
                 return [change for row in self.known(entry.ids).tolist() for change in self._hush(row, entry.begin)]
             case OpenIncidents():
                 self._set_open(zip(entry.keys, entry.incidents, strict=True))
+            case ClockInput(is_routed=True):
+                self.tail = self.tail.followed_by(entry)
             case ClockInput() if self.clock:
                 self.clock.tell(entry.key_hashes, entry.timestamps)
             case ClockSaved() if self.clock:
@@ -107,7 +112,7 @@ class Streams:
             batch = ScoredBatch(self.scorer.settings, events, results)
             accepted = results.outcomes < REJECTED
         self.incidents.follow(batch, explain)
-        if events.labels and (self.row.windowing or self.silent_for):
+        if events.labels and self.silent_for:
             self.labels.update(compress(zip(events.keys, events.labels, strict=True), accepted.tolist()))
         return batch
 
@@ -142,7 +147,13 @@ class Streams:
             table.latest[rows],
             list(map(self.labels.get, keys)),
             table.learned_until[rows],
+            [self.window_labels.get(key, {}).copy() for key in keys] if self.window_labels else [],
         )
+
+    def save_time(self) -> None:
+        """Journal the clock and the tail whole, so that a restore can begin here."""
+        self.journal.entries += [ClockSaved(self.name, self.clock.saved())] if self.clock else []
+        self.journal.entries += [self.tail.entry(self.name)] if self.tail.nbytes else []
 
     def adopt(self, scorer: Scorer) -> list[IncidentChange]:
         """Keep the streams under other settings. Gives the silences that end because they are no longer watched for."""
@@ -168,6 +179,8 @@ class Streams:
         self.silent_for = milliseconds(scorer.settings.alert.silent_for)
         rules = rules_of(scorer.settings)
         self.clock = rules and Clock(rules, self.clock.saved() if self.clock else None)
+        self.tail: Tail = Tail()
+        """With `key`, an input partition has this in place of streams."""
         self.first_active = self.first_heard = self.open_from = NO_TIMESTAMP
 
     def known(self, ids: Ints) -> Ints:
@@ -198,6 +211,8 @@ class Streams:
         self.open_from = NO_TIMESTAMP
         self.incidents.note(entry.keys, entry.incidents or [])
         self.labels.update((key, labels) for key, labels in zip(entry.keys, entry.labels, strict=False) if labels)
+        by_window = zip(entry.keys, entry.window_labels, strict=False)
+        self.window_labels.update((key, labels.copy()) for key, labels in by_window if labels)
 
     def _remove(self, rows: Ints, reason: str) -> list[IncidentChange]:
         keys = pick(self.table.keys, rows.tolist())
@@ -205,6 +220,7 @@ class Streams:
         for key in keys:
             self.incidents.pop(key, None)
             self.labels.pop(key, None)
+            self.window_labels.pop(key, None)
         self.table.remove(rows.tolist())
         return resolved
 

@@ -10,8 +10,9 @@ from detector.scoring import Scorer
 from detector.scoring.batch import ScoredBatch
 from detector.scoring.results import FAILED, REJECTED, UNREACHED, Results
 from detector.streams.entries import Ints
+from detector.streams.table import ABSENT
 from detector.windows.aggregate import LOW, VALUE
-from detector.windows.kernel import CLOSED_BY, EVENTS, LAST_EVENT, NUMBER, ROW
+from detector.windows.kernel import CLOSED_BY, EVENTS, NUMBER, ROW
 
 if TYPE_CHECKING:
     from detector.streams.streams import Streams
@@ -48,8 +49,10 @@ def closed_windows(
     windows.windows = np.column_stack([ends - windowing.every, ends, closed[:, EVENTS]])
     windows.intervals, windows.merged = results[:, :, LOW:].copy(), events.log_offsets[closers]
     if streams.scorer.settings.alert.labels:
-        labels, lasts = events.labels or [], zip(keys, closed[:, LAST_EVENT].tolist(), strict=True)
-        windows.labels = [labels[last] if last >= 0 else streams.labels.get(key, b"{}") for key, last in lasts]
+        labels, numbers = streams.window_labels, zip(keys, closed[:, NUMBER].tolist(), strict=True)
+        if events.labels:
+            labels.note(events, np.flatnonzero((rows != ABSENT) & (late == 0)), rows, windowing.every)
+        windows.labels = [labels.close(key, number) or b"{}" for key, number in numbers]
     return closed[:, ROW], windows, int(late.sum())
 
 

@@ -15,8 +15,8 @@ LOOK_AHEAD: Final = 4
 
 # Columns of the plan, which has a row for each feature's aggregate.
 ENTRY_POINT, TABLE, STATE = range(3)
-# Columns of a closed window: the stream's row and its last event in this call, the event that closed it, its number.
-ROW, LAST_EVENT, CLOSED_BY, NUMBER, EVENTS = range(5)
+# Columns of a closed window: the stream's row, the event that closed it, its number and how many events it had.
+ROW, CLOSED_BY, NUMBER, EVENTS = range(4)
 # Where a call has come to.
 EVENT, STREAM, CLOSED, CLOSED_TO = range(4)
 
@@ -54,7 +54,6 @@ class WindowKernel(Component):
         values: Matrix,
         open_from: IntVector,
         late: IntVector,
-        last_events: IntVector,
         closed: IntMatrix,
         results: Cube,
         at: IntVector,
@@ -69,12 +68,11 @@ class WindowKernel(Component):
                     if at[CLOSED] == len(closed):
                         return
                     window = closed[at[CLOSED]]
-                    window[ROW], window[LAST_EVENT], window[CLOSED_BY] = row, last_events[row], i
+                    window[ROW], window[CLOSED_BY] = row, i
                     at[CLOSED] += int(stream.close_oldest(addresses[row], open_from[i], window, results[at[CLOSED]]))
             at[STREAM], at[CLOSED_TO] = 0, open_from[i]
             if rows[i] != NO_STREAM:
                 prefetch_at(addresses[max(rows[min(i + LOOK_AHEAD, len(rows) - 1)], 0)])
-                last_events[rows[i]] = i
                 stream = moved_to(self, addresses[rows[i]])
                 late[i] = not stream.add(addresses[rows[i]], timestamps[i], values[i], open_from[i])
         at[EVENT] = len(rows)

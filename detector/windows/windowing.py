@@ -94,16 +94,16 @@ class Windowing:
         closed_to: int,
     ) -> Closed:
         """Add events to the streams in `rows`. No stream has a window open below `closed_to`."""
-        late, last_events = np.zeros(len(rows), np.int64), np.full(len(addresses), -1)
+        late = np.zeros(len(rows), np.int64)
         columns = *(plain(each, np.int64) for each in (addresses, rows, timestamps)), plain(values, np.float64)
         at = np.array([0, 0, 0, closed_to])
         parts: list[tuple[IntMatrix, Cube]] = []
         while at[EVENT] < len(rows) or not parts:
             windows, results = (
-                np.empty((CLOSED_AT_A_TIME, 5), np.int64),
+                np.empty((CLOSED_AT_A_TIME, 4), np.int64),
                 np.empty((CLOSED_AT_A_TIME, len(self.plan), 3)),
             )
-            self._kernel.call("run", *columns, plain(open_from, np.int64), late, last_events, windows, results, at)
+            self._kernel.call("run", *columns, plain(open_from, np.int64), late, windows, results, at)
             parts.append((windows[: at[CLOSED]], results[: at[CLOSED]]))
             at[CLOSED] = 0
         return Closed(np.concatenate([each for each, _ in parts]), np.concatenate([each for _, each in parts]), late)

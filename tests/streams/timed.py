@@ -45,7 +45,10 @@ class Outcome(NamedTuple):
 
 
 def run(moments, size=10**9, ticks=False, **settings):
-    """With `ticks`, the clock runs on to the time of each part's first event, as it may in a merge."""
+    """With `ticks`, the clock runs on to the time of each part's first event, as it may in a merge.
+
+    With `alert.labels`, each event has one, `at`, which is its time.
+    """
     scorer = _scorer(json.dumps(QUIET_MODEL | settings))
     runner, batches, width = StreamRunner(Streams(scorer)), [], len(scorer.feature_names)
     for start in range(0, len(moments), size):
@@ -55,9 +58,10 @@ def run(moments, size=10**9, ticks=False, **settings):
         if ticks and not runner.held:
             runner.tick(int(times[0]))
             batches += iter(runner.catch_up, None)
-        batches += runner.score(
-            events_of([each[0].encode() for each in part], values, times, start + np.arange(len(part)))
-        )
+        events = events_of([each[0].encode() for each in part], values, times, start + np.arange(len(part)))
+        if scorer.settings.alert.labels:
+            events.labels = [b'{"at":"%g"}' % each[1] for each in part]
+        batches += runner.score(events)
     batches += runner.score(None)
     return Outcome(
         [json.loads(each) for batch in batches for each in encode_records(batch, Output())[1]],

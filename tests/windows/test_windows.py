@@ -1,3 +1,4 @@
+import json
 import math
 import random
 from fractions import Fraction
@@ -75,6 +76,19 @@ def test_a_record_names_its_window_and_the_partial_ones_give_none():
     assert [(each["seen"], each["timestamp"], each["offset"]) for each in outcome.records[:1]] == [
         (0, START + 120_000, None)
     ]
+
+
+@pytest.mark.parametrize(("size", "ticks"), [(10**9, False), (1, False), (1, True), (7, True)])
+def test_a_window_has_the_labels_of_its_own_last_event(size, ticks):
+    """Not those of an event in the grace after it, or of a late one."""
+    own = [("a", time) for time in (0, 70, 110, 125, 115, 140, 65, 310)]
+    moments = fleet(["b", "c"], 0, 420, 5)
+    for moment, sent in zip(own, (0, 70, 110, 125, 130, 140, 190, 310), strict=True):
+        moments.insert(moments.index(("b", sent)), moment)
+    outcome = run(moments, size, ticks, **EVERY_KIND, alert={"labels": ["at"]})
+    windows = [pair for each in outcome.batches for pair in zip(each.events.keys, each.events.labels, strict=True)]
+    assert outcome.late == 1
+    assert [json.loads(labels)["at"] for key, labels in windows if key == b"a"] == ["115", "140", "140", "140", "310"]
 
 
 def test_an_event_is_late_only_after_the_grace():

@@ -20,7 +20,7 @@ from detector.cluster import reader
 from detector.decoding import parts
 from detector.operate.rollback import plan_rollback, roll_back
 from detector.statelog import framing, writer
-from detector.streams import planner
+from detector.streams import planner, tail
 from detector.worker import pacing
 from detector.worker.seeding.watch import LOOK_EVERY
 from detector.worker.stages import route, router
@@ -49,9 +49,9 @@ SUMS = {"x": {"aggregate": "sum"}, "n": {"aggregate": "count"}}
 WINDOWS = {
     "features": SUMS,
     "window": {"every": "6h", "grace": "1h"},
-    "alert": {"silent_for": "30h", "labels": ["host"]},
+    "alert": {"silent_for": "30h", "labels": ["host", "x"]},
 }
-TICKING = {"features": SUMS, "window": {"every": "9s", "grace": "1s"}, "alert": {"silent_for": "25s"}}
+TICKING = {"features": SUMS, "window": {"every": "9s", "grace": "1s"}, "alert": {"silent_for": "25s", "labels": ["x"]}}
 KEYED = {"key": "host"}
 TIMED = {"timestamp": "t"}
 CHANGES = (
@@ -125,8 +125,9 @@ def in_miniature():
         stack.enter_context(patch.object(pacing, "MOST_MESSAGES", 25))
         stack.enter_context(patch.object(parts, "SMALL_BYTES", 150))
         stack.enter_context(patch.object(planner, "MOST_WINDOWS", 9))
-        for name, value in {"TAIL": 4, "MOST_AHEAD": 15, "LEAST_AHEAD": 5}.items():
+        for name, value in {"MOST_AHEAD": 15, "LEAST_AHEAD": 5}.items():
             stack.enter_context(patch.object(route, name, value))
+        stack.enter_context(patch.object(tail, "TAIL", 4))
         stack.enter_context(patch.object(router, "RECORD_BYTES", 400))
         stack.callback(logging.disable, logging.NOTSET)
         logging.disable()

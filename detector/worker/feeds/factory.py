@@ -54,7 +54,7 @@ class Feeds:
             [(name, streams)] = pipelines.items()
             return MergeFeed(partition, writer, outlet, score(streams), self._routers[name])
         stages: list[Stage] = [
-            Route(self._routers[name], origin_of(*partition), writer, marks, outlet.progress)
+            Route(self._routers[name], streams, origin_of(*partition), writer, marks, outlet.progress)
             if name in self._routers
             else score(streams)
             for name, streams in pipelines.items()

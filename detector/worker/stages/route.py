@@ -15,14 +15,13 @@ from detector.decoding.events import Events, Key, Rejection
 from detector.settings import PipelineSettings
 from detector.statelog.writer import LogWriter
 from detector.streams.clock import milliseconds, rules_of
-from detector.streams.entries import Ints, no_ints
 from detector.streams.lookahead import News
+from detector.streams.streams import Streams
+from detector.streams.tail import Tail
 from detector.worker.progress import Progress
 from detector.worker.stages.router import Router
 from detector.worker.stages.slow import lags_of
 
-# A mark is the median time of the keys among the last so many events, so that no one sender decides it.
-TAIL: Final = 512
 FIRST_FEW: Final = 15
 NEAR: Final = 60_000
 # Events that all input partitions together may send ahead of the slowest. They wait in the second stage's memory.
@@ -50,10 +49,11 @@ class Sent(NamedTuple):
 class Route:
     """Copies one input partition's events for one pipeline. `marks` is shared by the partition's routes."""
 
-    def __init__(self, router: Router, origin: int, writer: LogWriter, marks: Marks, progress: Progress) -> None:
+    def __init__(
+        self, router: Router, streams: Streams, origin: int, writer: LogWriter, marks: Marks, progress: Progress
+    ) -> None:
         self._router, self._origin, self._writer, self._marks, self._progress = router, origin, writer, marks, progress
-        self.pipeline = router.settings.name
-        self._tail: tuple[list[Key], Ints, Ints] = [], no_ints(), no_ints()
+        self.pipeline, self._streams = router.settings.name, streams
         self._sent: deque[Sent] = deque()
 
     @property
@@ -87,7 +87,8 @@ class Route:
         if len(events):
             self._date_lapse(events)
             lags = self._lags(events)
-            latest, snapshot = self._latest_times(events), self._progress.latest
+            self._streams.change(Tail.of(events).entry(self.pipeline))
+            latest, snapshot = self._streams.tail.latest_times(), self._progress.latest
             mark = self._mark(latest)
             # If half of the keys disagree with the other half, neither is known to be fast.
             notes = {"horizon": self._horizon(), **self._bound(median_high(latest))}
@@ -113,31 +114,22 @@ class Route:
 
     def _bound(self, time: int) -> dict[str, int]:
         """The tail's events keep their own times, unless some that came before this time are far ahead of it."""
-        _, times, offsets = self._tail
+        offsets, times, _ = self._streams.tail
         at = int(np.flatnonzero(times == time)[-1])
         has_fast = (times[:at] > time + harmless_lead(self._router.settings)).any()
         return {"mark": time, "mark_from": int(offsets[at if has_fast else 0])}
 
     def _lags(self, events: Events) -> dict[Key, int]:
         """Merged as stamped, a slow sender's events would come early and in bunches, with silences between them."""
-        settings, (keys, times, _) = self._router.settings, self._tail
+        settings, tail = self._router.settings, self._streams.tail
         if not (silent_for := milliseconds(settings.alert.silent_for)):
             return {}
         harmless = max(silent_for // 2, milliseconds(settings.window.grace) if settings.window else 0)
-        return lags_of(keys + events.keys, np.append(times, events.timestamps), harmless)
-
-    def _latest_times(self, events: Events) -> list[int]:
-        """Of each key in the tail, once these events have joined it. Sorted."""
-        keys, times, offsets = self._tail
-        self._tail = keys, times, _ = (
-            (keys + events.keys[-TAIL:])[-TAIL:],
-            np.append(times, events.timestamps[-TAIL:])[-TAIL:],
-            np.append(offsets, events.ids.offsets[-TAIL:])[-TAIL:],
-        )
-        return sorted(dict(zip(keys, times.tolist(), strict=True)).values())
+        return lags_of(tail, events, harmless)
 
     def _mark(self, latest: list[int]) -> Mark:
-        times, reached = self._tail[1], median_low(latest)
+        """The median time of the keys in the tail, so that no one sender decides it."""
+        times, reached = self._streams.tail.timestamps, median_low(latest)
         # The later half of the keys may lie as far beyond the median as the tail reaches before it.
         reach = max(reached - int(times.min()), NEAR) if (np.diff(times) >= 0).all() else NEAR
         mark = Mark(reached, max(time for time in latest if time <= reached + reach))

@@ -5,17 +5,19 @@ from statistics import median_high
 import numpy as np
 
 from connectors.messages import NO_TIMESTAMP
-from detector.decoding.events import Key
-from detector.streams.entries import Ints
+from detector.decoding.events import Events, Key
+from detector.streams.clock import hash_keys
+from detector.streams.tail import Tail
 
 
-def lags_of(keys: list[Key], times: Ints, harmless: float) -> dict[Key, int]:
+def lags_of(tail: Tail, events: Events, harmless: float) -> dict[Key, int]:
     """The minority of keys that are always more than `harmless` behind the events around them, and by how much."""
+    times = np.append(tail.timestamps, events.timestamps)
     if (np.maximum.accumulate(times) - times).max() <= harmless:
         return {}
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    senders = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
-    latest = np.full(len(numbers), NO_TIMESTAMP)
+    hashes, senders = np.unique(np.append(tail.key_hashes, hash_keys(events.keys)), return_inverse=True)
+    keys = dict(zip(senders[len(tail.key_hashes) :].tolist(), events.keys, strict=True))
+    latest = np.full(len(hashes), NO_TIMESTAMP)
     np.maximum.at(latest, senders, times)
     leads = (latest - median_high(latest.tolist()))[senders]
     reached = np.maximum.accumulate(np.where(leads > harmless, NO_TIMESTAMP, times))
@@ -28,5 +30,5 @@ def lags_of(keys: list[Key], times: Ints, harmless: float) -> dict[Key, int]:
     rows = rows[np.lexsort((lags[rows], senders[rows]))]
     _, firsts, counts = np.unique(senders[rows], return_index=True, return_counts=True)
     medians = rows[firsts + counts // 2]
-    slow = medians[lags[medians] > harmless].tolist()
-    return {keys[start + row]: int(lags[row]) for row in slow} if 2 * len(slow) < len(numbers) else {}
+    slow = {int(senders[row]): int(lags[row]) for row in medians[lags[medians] > harmless].tolist()}
+    return {keys[each]: lag for each, lag in slow.items() if each in keys} if 2 * len(slow) < len(hashes) else {}
