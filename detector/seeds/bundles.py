@@ -17,6 +17,7 @@ from detector.scoring.batch import Incident
 from detector.seeds.notes import RECORD_BYTES, in_lots, key_size
 from detector.statelog.commit import LoggedPipeline
 from detector.streams.entries import Ints, Snapshots
+from detector.streams.labels import Spans
 from detector.streams.row import StoredStream
 from detector.streams.streams import SILENT, UNBORN, Streams
 
@@ -37,7 +38,7 @@ class Seed(Struct, array_like=True, gc=False):
     heard: int = UNBORN
     latest: int = NO_TIMESTAMP
     labels: bytes | None = None
-    window_labels: dict[int, bytes] = {}
+    earlier_labels: Spans = []
 
 
 class Bundle(Struct, array_like=True):
@@ -49,18 +50,18 @@ class Bundle(Struct, array_like=True):
 
 def whole_seeds(saved: Snapshots) -> Iterator[Seed]:
     """For streams that go straight on elsewhere."""
-    columns = saved.incidents or [], saved.heard.tolist(), saved.latest.tolist(), saved.labels
-    for seed, incident, heard, latest, labels in zip(bare_seeds(saved), *columns, strict=True):
-        yield replace(seed, windows_until=ALWAYS, incident=incident, heard=heard, latest=latest, labels=labels)
+    columns = saved.incidents or [], saved.heard.tolist(), saved.latest.tolist()
+    for seed, incident, heard, latest in zip(bare_seeds(saved), *columns, strict=True):
+        yield replace(seed, windows_until=ALWAYS, incident=incident, heard=heard, latest=latest)
 
 
 def bare_seeds(saved: Snapshots) -> Iterator[Seed]:
-    """Only what the streams have learned."""
+    """Only what the streams have learned, and their labels."""
     size = len(saved.states) // max(len(saved.keys), 1)
     until = saved.learned_until.tolist() or [NO_TIMESTAMP] * len(saved.keys)
-    labels = saved.window_labels or [{}] * len(saved.keys)
+    labels, earlier = saved.labels or [None] * len(saved.keys), saved.earlier_labels or [[]] * len(saved.keys)
     for i, key in enumerate(saved.keys):
-        yield Seed(key, saved.states[i * size : (i + 1) * size], until[i], window_labels=labels[i])
+        yield Seed(key, saved.states[i * size : (i + 1) * size], until[i], labels=labels[i], earlier_labels=earlier[i])
 
 
 def snapshots_of(streams: Streams, rows: Ints) -> Iterator[Snapshots]:
@@ -119,5 +120,5 @@ def as_snapshots(seeds: Sequence[Seed], streams: Streams) -> Snapshots:
         latest,
         [seed.labels for seed in seeds],
         until,
-        [seed.window_labels for seed in seeds],
+        [seed.earlier_labels for seed in seeds],
     )

@@ -75,7 +75,8 @@ class LogWriter:
 
     def seal(self) -> list[bytes]:
         """The records of the next block: all that has happened since the last."""
-        entries, live = self.state.journal.entries, self.state.nbytes
+        entries, pipelines = self.state.journal.entries, self.state.pipelines.values()
+        live = self.state.nbytes + sum(streams.labels.earlier_bytes for streams in pipelines)
         since_checkpoint = self.head.commit.written - self._checkpoint.written
         # However few bytes events are packed into, a restore has to learn them.
         if since_checkpoint > live // CHECKPOINT_PART and since_checkpoint + self._unpacked > self._spacing:
@@ -127,21 +128,15 @@ class LogWriter:
         """Save the streams with the oldest bases, for up to `budget` bytes. Returns what is worth carrying over."""
         while oldest := self._oldest(below):
             base, streams = oldest
-            count = budget // streams.table.row_bytes
-            if not count:
+            if not (count := budget // _snapshot_bytes(streams)):
                 return budget
             rows = np.flatnonzero(streams.table.bases == base)[:count]
             streams.save(rows)
-            budget -= len(rows) * streams.table.row_bytes
+            budget -= len(rows) * _snapshot_bytes(streams)
         return min(budget, self._burst())
 
     def _burst(self) -> int:
-        return max(
-            [
-                min(self.burst_bytes, BURST_BYTES),
-                *(streams.table.row_bytes for streams in self.state.pipelines.values()),
-            ]
-        )
+        return max([min(self.burst_bytes, BURST_BYTES), *map(_snapshot_bytes, self.state.pipelines.values())])
 
     def _floor(self) -> BlockStart:
         oldest = self._oldest(below=self._checkpoint.sequence)
@@ -178,6 +173,11 @@ class LogWriter:
         records, self.head = frame(self.head, body, commit, stands_alone=stands_alone)
         self.log_end += len(records) + 1  # The transaction's marker takes an offset too.
         return records
+
+
+def _snapshot_bytes(streams: Streams) -> int:
+    """Of one stream, on average."""
+    return streams.table.row_bytes + streams.labels.earlier_bytes // max(len(streams), 1)
 
 
 def _size(entry: Learned | Heard | ClockInput) -> int:

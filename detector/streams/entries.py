@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from detector.decoding.events import Key
 from detector.scoring.batch import Incident
+from detector.streams.labels import Spans
 
 Action = Literal["reset", "freeze", "unfreeze", "accept"]
 
@@ -71,7 +72,7 @@ class Snapshots(Struct, array_like=True, tag=3):
     latest: Ints = field(default_factory=no_ints)
     labels: list[bytes | None] = field(default_factory=list)
     learned_until: Ints = field(default_factory=no_ints)
-    window_labels: list[dict[int, bytes]] = field(default_factory=list)
+    earlier_labels: list[Spans] = field(default_factory=list)
 
 
 class Evictions(Struct, array_like=True, tag=4):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
 from typing import Final
 
 import numpy as np
@@ -30,10 +30,10 @@ from detector.streams.entries import (
     Snapshots,
 )
 from detector.streams.incidents import Incidents
+from detector.streams.labels import Labels
 from detector.streams.row import row_of
 from detector.streams.table import ABSENT, StreamTable
 from detector.streams.tail import Tail
-from detector.streams.window_labels import WindowLabels
 from detector.streams.windows import closed_windows, score_windows
 
 # In the table's `heard` column, in place of a time. Neither ever falls due.
@@ -47,10 +47,10 @@ class Streams:
     def __init__(self, scorer: Scorer, journal: Journal | None = None) -> None:
         self.name, self.journal = scorer.name, journal or Journal()
         self.incidents = Incidents()
-        self.labels: dict[Key, bytes] = {}
-        """What `alert.labels` read from each stream's last event, for its silence."""
-        self.window_labels = WindowLabels()
+        self.labels = Labels()
         self.clock: Clock | None = None
+        self.tail = Tail()
+        """With `key`, an input partition has this in place of streams."""
         self.failures = 0
         """Events in a row on which a step broke."""
         self.next_id = 0
@@ -105,15 +105,14 @@ class Streams:
         if self.row.windowing and open_from is not None:
             closed_rows, windows, late = closed_windows(self, rows, events, open_from, only)
             batch = score_windows(self.scorer, self.table.addresses[closed_rows], windows, explain)
-            accepted = rows != ABSENT
-            batch.late, batch.absorbed = late, int(np.count_nonzero(accepted)) - late
+            batch.late, batch.absorbed = late, int(np.count_nonzero(rows != ABSENT)) - late
         else:
             results = self.scorer.process(self.table.addresses[rows], events, explain)
             batch = ScoredBatch(self.scorer.settings, events, results)
-            accepted = results.outcomes < REJECTED
+            if events.labels and self.silent_for:
+                accepted = (results.outcomes < REJECTED).tolist()
+                self.labels.latest.update(compress(zip(events.keys, events.labels, strict=True), accepted))
         self.incidents.follow(batch, explain)
-        if events.labels and self.silent_for:
-            self.labels.update(compress(zip(events.keys, events.labels, strict=True), accepted.tolist()))
         return batch
 
     def hear(self, rows: Ints, entry: Heard) -> None:
@@ -145,15 +144,15 @@ class Streams:
             list(map(self.incidents.get, keys)),
             table.heard[rows],
             table.latest[rows],
-            list(map(self.labels.get, keys)),
+            list(map(self.labels.latest.get, keys)),
             table.learned_until[rows],
-            [self.window_labels.get(key, {}).copy() for key in keys] if self.window_labels else [],
+            list(map(self.labels.earlier, keys)) if self.labels.earlier_bytes else [],
         )
 
     def save_time(self) -> None:
         """Journal the clock and the tail whole, so that a restore can begin here."""
         self.journal.entries += [ClockSaved(self.name, self.clock.saved())] if self.clock else []
-        self.journal.entries += [self.tail.entry(self.name)] if self.tail.nbytes else []
+        self.journal.entries += [ClockInput(self.name, *self.tail, is_routed=True)] if self.tail.nbytes else []
 
     def adopt(self, scorer: Scorer) -> list[IncidentChange]:
         """Keep the streams under other settings. Gives the silences that end because they are no longer watched for."""
@@ -179,8 +178,7 @@ class Streams:
         self.silent_for = milliseconds(scorer.settings.alert.silent_for)
         rules = rules_of(scorer.settings)
         self.clock = rules and Clock(rules, self.clock.saved() if self.clock else None)
-        self.tail: Tail = Tail()
-        """With `key`, an input partition has this in place of streams."""
+        self.labels = self.labels if scorer.settings.alert.labels else Labels()
         self.first_active = self.first_heard = self.open_from = NO_TIMESTAMP
 
     def known(self, ids: Ints) -> Ints:
@@ -210,17 +208,15 @@ class Streams:
             self.skips_until = max(self.skips_until, int(entry.learned_until.max()))
         self.open_from = NO_TIMESTAMP
         self.incidents.note(entry.keys, entry.incidents or [])
-        self.labels.update((key, labels) for key, labels in zip(entry.keys, entry.labels, strict=False) if labels)
-        by_window = zip(entry.keys, entry.window_labels, strict=False)
-        self.window_labels.update((key, labels.copy()) for key, labels in by_window if labels)
+        for key, latest, earlier in zip(entry.keys, entry.labels, entry.earlier_labels or repeat([]), strict=False):
+            self.labels.put(key, latest, earlier)
 
     def _remove(self, rows: Ints, reason: str) -> list[IncidentChange]:
         keys = pick(self.table.keys, rows.tolist())
         resolved = self.incidents.resolutions(reason, keys)
         for key in keys:
             self.incidents.pop(key, None)
-            self.labels.pop(key, None)
-            self.window_labels.pop(key, None)
+            self.labels.put(key, None, [])
         self.table.remove(rows.tolist())
         return resolved
 
@@ -253,7 +249,8 @@ class Streams:
             del incidents[key]
         stream.end_incident()
         if not stream.incidents.muted:
-            incidents[key] = Incident(f"{incidents.timed_id(key, time)}/silence", "silence", self.labels.get(key), time)
+            labels = self.labels.latest.get(key)
+            incidents[key] = Incident(f"{incidents.timed_id(key, time)}/silence", "silence", labels, time)
             changes.append(incidents.change(key, None, time=time))
             changes[-1].last_seen = last_seen
         stream.incidents.muted, table.heard[row] = True, SILENT

@@ -1,5 +1,6 @@
 """From a run of raw events to the closed windows, each of which is one event to the steps."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from detector.scoring import Scorer
 from detector.scoring.batch import ScoredBatch
 from detector.scoring.results import FAILED, REJECTED, UNREACHED, Results
 from detector.streams.entries import Ints
+from detector.streams.labels import LATE
 from detector.streams.table import ABSENT
 from detector.windows.aggregate import LOW, VALUE
 from detector.windows.kernel import CLOSED_BY, EVENTS, NUMBER, ROW
@@ -49,10 +51,11 @@ def closed_windows(
     windows.windows = np.column_stack([ends - windowing.every, ends, closed[:, EVENTS]])
     windows.intervals, windows.merged = results[:, :, LOW:].copy(), events.log_offsets[closers]
     if streams.scorer.settings.alert.labels:
-        labels, numbers = streams.window_labels, zip(keys, closed[:, NUMBER].tolist(), strict=True)
         if events.labels:
-            labels.note(events, np.flatnonzero((rows != ABSENT) & (late == 0)), rows, windowing.every)
-        windows.labels = [labels.close(key, number) or b"{}" for key, number in numbers]
+            numbers = np.where(late, LATE, events.timestamps // windowing.every).tolist()
+            labelled = zip(events.keys, events.labels, numbers, strict=True)
+            streams.labels.note(compress(labelled, (rows != ABSENT).tolist()))
+        windows.labels = list(map(streams.labels.close, keys, closed[:, NUMBER].tolist()))
     return closed[:, ROW], windows, int(late.sum())
 
 

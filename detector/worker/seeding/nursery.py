@@ -116,6 +116,7 @@ class Nursery:
                 # The open windows hold events that are later than the seed.
                 split = streams.row.windows_at
                 row = seed.row[:split] + table.state(table.find(key))[split:].tobytes()
+                seed = replace(seed, labels=streams.labels.latest.get(key), earlier_labels=streams.labels.earlier(key))
                 seeds[key] = shelf, replace(seed, row=row, windows_until=ALWAYS, heard=streams.clock.now)
         resolved = obey(streams, seeds, "reset")
         self._bear(seeds, [position] * len(seeds), outbox, is_replacing=True)

@@ -14,10 +14,10 @@ from detector.cluster.outbox import Outbox
 from detector.decoding.events import Events, Key, Rejection
 from detector.settings import PipelineSettings
 from detector.statelog.writer import LogWriter
-from detector.streams.clock import milliseconds, rules_of
+from detector.streams.clock import hash_keys, milliseconds, rules_of
+from detector.streams.entries import ClockInput, Ints
 from detector.streams.lookahead import News
 from detector.streams.streams import Streams
-from detector.streams.tail import Tail
 from detector.worker.progress import Progress
 from detector.worker.stages.router import Router
 from detector.worker.stages.slow import lags_of
@@ -86,8 +86,12 @@ class Route:
         events = events.without(events.positions < first)
         if len(events):
             self._date_lapse(events)
-            lags = self._lags(events)
-            self._streams.change(Tail.of(events).entry(self.pipeline))
+            # All are journalled, since a rollback may stop at any of them.
+            hashes = hash_keys(events.keys)
+            lags = self._lags(events, hashes)
+            self._streams.change(
+                ClockInput(self.pipeline, events.log_offsets, events.timestamps, hashes, is_routed=True)
+            )
             latest, snapshot = self._streams.tail.latest_times(), self._progress.latest
             mark = self._mark(latest)
             # If half of the keys disagree with the other half, neither is known to be fast.
@@ -119,13 +123,13 @@ class Route:
         has_fast = (times[:at] > time + harmless_lead(self._router.settings)).any()
         return {"mark": time, "mark_from": int(offsets[at if has_fast else 0])}
 
-    def _lags(self, events: Events) -> dict[Key, int]:
+    def _lags(self, events: Events, hashes: Ints) -> dict[Key, int]:
         """Merged as stamped, a slow sender's events would come early and in bunches, with silences between them."""
         settings, tail = self._router.settings, self._streams.tail
         if not (silent_for := milliseconds(settings.alert.silent_for)):
             return {}
         harmless = max(silent_for // 2, milliseconds(settings.window.grace) if settings.window else 0)
-        return lags_of(tail, events, harmless)
+        return lags_of(tail, events, hashes, harmless)
 
     def _mark(self, latest: list[int]) -> Mark:
         """The median time of the keys in the tail, so that no one sender decides it."""

@@ -6,16 +6,16 @@ import numpy as np
 
 from connectors.messages import NO_TIMESTAMP
 from detector.decoding.events import Events, Key
-from detector.streams.clock import hash_keys
+from detector.streams.entries import Ints
 from detector.streams.tail import Tail
 
 
-def lags_of(tail: Tail, events: Events, harmless: float) -> dict[Key, int]:
+def lags_of(tail: Tail, events: Events, key_hashes: Ints, harmless: float) -> dict[Key, int]:
     """The minority of keys that are always more than `harmless` behind the events around them, and by how much."""
     times = np.append(tail.timestamps, events.timestamps)
     if (np.maximum.accumulate(times) - times).max() <= harmless:
         return {}
-    hashes, senders = np.unique(np.append(tail.key_hashes, hash_keys(events.keys)), return_inverse=True)
+    hashes, senders = np.unique(np.append(tail.key_hashes, key_hashes), return_inverse=True)
     keys = dict(zip(senders[len(tail.key_hashes) :].tolist(), events.keys, strict=True))
     latest = np.full(len(hashes), NO_TIMESTAMP)
     np.maximum.at(latest, senders, times)

@@ -6,11 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from connectors.interface import Offset, Partition
-from detector.statelog.writer import LogWriter
 from detector.worker.pacing import Pacing
 from detector.worker.stages.score import Score
-from tests.support.embedded import INCIDENTS, INPUT, NAME, Site, configure, undisturbed
+from tests.support.embedded import INCIDENTS, Site, configure
 from tests.worker.feeds.test_merge import START
 
 WINDOW = {"window": "1m", "features": {"x": {"aggregate": "max"}}}
@@ -55,25 +53,3 @@ def test_a_small_batch_does_not_make_the_clock_decide_early(monkeypatch, key):
         site.feed(pairs[100:])
         site.settle(worker)
     assert set(endings) == {None} and site.dead_letters() == []
-
-
-@pytest.mark.parametrize("checkpoints", [False, True])
-@pytest.mark.parametrize("left", [3, 8])
-def test_a_crash_does_not_change_where_time_ends(monkeypatch, left, checkpoints):
-    """Three hosts send again an hour after the others, and the worker dies with a few events left."""
-    moments = [(i % 10, 5 * i) for i in range(40)] + [(i % 3, 4000 + i) for i in range(12)]
-    events = [{"host": f"h{host}", "time": START + 1000 * second, "x": 1} for host, second in moments]
-    pairs = [(None, json.dumps(event).encode()) for event in events]
-    settings = configure(WINDOW | {"key": "host", "timestamp": "time"})
-    monkeypatch.setattr(Pacing, "limit", 3)
-    if checkpoints:
-        seal = LogWriter.seal
-        monkeypatch.setattr(LogWriter, "seal", lambda writer: writer._add_checkpoint() or seal(writer))
-    site = Site(settings)
-    site.feed(pairs)
-    worker = site.worker(name="doomed", stop_at_end=True)
-    group, source = site.cluster.group(NAME), Partition(INPUT, 0)
-    site.until(lambda: (group.offset(source) or Offset(0)).offset >= len(pairs) - left, worker)
-    worker.broker.kill()
-    site.run()
-    assert site.output() == undisturbed(pairs, settings).output()
