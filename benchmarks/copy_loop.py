@@ -1,17 +1,16 @@
-"""The limit for any Python worker: copy a topic in transactions, with the worker's own client settings.
+"""The limit for any Python worker: copy a topic in transactions, with the worker's own client and memory settings.
 
 python -m benchmarks.copy_loop SERVERS GROUP INPUT OUTPUT
 """
 
-import gc
 import sys
 
 from confluent_kafka import Consumer, Producer
 
 from connectors.kafka.properties import for_producer, for_reader
 from connectors.messages import SLICE
+from detector.worker.allocation import tune_for_batches
 from detector.worker.pacing import MOST_MESSAGES
-from detector.worker.service import COLLECT_AFTER_OBJECTS
 
 
 def main(servers, group, source, target):
@@ -20,8 +19,7 @@ def main(servers, group, source, target):
     producer = Producer(dict(for_producer(cluster, group, None, None)))
     producer.init_transactions()
     consumer.subscribe([source])
-    gc.freeze()
-    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    tune_for_batches()
     while True:
         copied = 0
         # The worker's transactions and its small calls, which make this a fifth faster than one large call does.

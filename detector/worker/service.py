@@ -1,6 +1,5 @@
 """The worker as a process: its connection, signals and HTTP server."""
 
-import gc
 import logging
 import os
 import signal
@@ -11,6 +10,7 @@ from typing import Final
 from detector.cluster.client import connect
 from detector.scoring.trial import try_custom_steps
 from detector.settings import Settings
+from detector.worker.allocation import tune_for_batches
 from detector.worker.telemetry.health import Health, serve
 from detector.worker.worker import Worker, metrics_for
 
@@ -18,8 +18,6 @@ logger = logging.getLogger(__name__)
 
 # Within Kubernetes' default grace period. Ending at any moment is safe; a clean end only hands over sooner.
 SHUTDOWN_SECONDS: Final = 25.0
-# A batch is tens of thousands of short-lived objects, which the collector would otherwise scan again and again.
-COLLECT_AFTER_OBJECTS: Final = 200_000
 
 
 def run_service(settings: Settings, stop_at_end: bool) -> None:
@@ -45,8 +43,7 @@ def run_service(settings: Settings, stop_at_end: bool) -> None:
             try_custom_steps(pipeline)
         with connect(settings) as broker:
             worker = Worker(settings, broker, stop_at_end=stop_at_end, metrics=metrics, health=health)
-            gc.freeze()
-            gc.set_threshold(COLLECT_AFTER_OBJECTS)
+            tune_for_batches()
             worker.run()
     logger.info("Stopped.")
 
