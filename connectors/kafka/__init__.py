@@ -9,6 +9,7 @@ This package works round these faults of confluent-kafka 2.16. Check them again 
 - A producer that is fenced during a flush can raise a bare `KafkaError`.
 - A consumer with no partitions does not leave its group on `close`, unless it unsubscribes first. Nor does one that
   is still joining.
+- A named consumer whose session times out can be fenced although it has no namesake. A new client then joins.
 - A Java client's offset metadata is read past its end. If that is not UTF-8, it is taken to be empty.
 - A header name that is not UTF-8 crashes the process, so such a message is read without headers.
 """

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from connectors.errors import DeniedError, FatalError
+from connectors.errors import DeniedError, FatalError, FencedError
 from connectors.interface import Fetched, Membership, Partition, Rebalance, Unreadable
 from connectors.kafka import membership
 from connectors.kafka.classifier import CLIENT_ERRORS, ErrorClassifier
@@ -176,14 +176,9 @@ class KafkaReader:
 class KafkaConsumer(KafkaReader):
     def __init__(self, properties: Properties, classifier: ErrorClassifier, topics: Sequence[str]) -> None:
         super().__init__(properties, classifier)
+        self._properties, self._subscription = properties, list(topics)
         self._topics.update(topics)
-        with classifier.doing(f"subscribe to {', '.join(topics)}"):
-            self._client.subscribe(
-                list(topics),
-                on_assign=partial(self._on_rebalance, "assigned"),
-                on_revoke=partial(self._on_rebalance, "revoked"),
-                on_lost=partial(self._on_rebalance, "lost"),
-            )
+        self._subscribe()
 
     def stop(self, partition: Partition) -> None:
         if partition in self._started:
@@ -207,6 +202,34 @@ class KafkaConsumer(KafkaReader):
             while self._client.memberid() and time.monotonic() < deadline:
                 self._client.consume(SLICE, _LEAVING_WAIT)
         super().close()
+
+    def _subscribe(self) -> None:
+        with self._classifier.doing(f"subscribe to {', '.join(self._subscription)}"):
+            self._client.subscribe(
+                self._subscription,
+                on_assign=partial(self._on_rebalance, "assigned"),
+                on_revoke=partial(self._on_rebalance, "revoked"),
+                on_lost=partial(self._on_rebalance, "lost"),
+            )
+
+    def _handle_notice(self, notice: Any, fetched: Fetched, failures: dict[Partition, Message]) -> None:
+        try:
+            super()._handle_notice(notice, fetched, failures)
+        except FencedError:
+            # A namesake replaces a member that has an id. One whose session timed out has none.
+            if self._client.memberid():
+                raise
+            self._join_again()
+            fetched.rebalances += self._rebalances
+            self._rebalances = []
+
+    def _join_again(self) -> None:
+        logger.warning("Joining group %s with a new client, since the session timed out.", self._group)
+        with suppress(*CLIENT_ERRORS):
+            self._client.close()
+        self._on_rebalance("lost", None, [TopicPartition(*partition) for partition in self._assigned])
+        self._client = self._classifier.create(confluent_kafka.Consumer, self._properties)
+        self._subscribe()
 
     def _seek(self, partition: Partition, offset: int) -> None:
         if partition not in self._assigned:
