@@ -215,8 +215,8 @@ class KafkaBroker:
                 offsets[partition] = self._await(future, f"list the offsets of {partition}", topic=permission).offset
             except RetriableError:
                 # "No leaders" is also all that librdkafka says of a topic that is missing or hidden.
-                has_no_leader = future.done() and future.exception().args[0].code() == KafkaError._NOENT
-                if has_no_leader and not self._exists(partition):
+                error = future.exception() if future.done() else None  # It may have succeeded since the time-out.
+                if error and error.args[0].code() == KafkaError._NOENT and not self._exists(partition):
                     raise UnknownTopicError(f"partition {partition} does not exist") from None
                 raise
             # When the leader does not answer, librdkafka reports success with this in place of an offset.
